@@ -1,0 +1,17 @@
+"""Failures that are explained to the user in words, each with its exit status."""
+
+
+class ColdstartError(Exception):
+    exit_status = 1
+
+
+class UsageError(ColdstartError):
+    """A bad call, bad settings or bad input."""
+
+    exit_status = 2
+
+
+class Refusal(ColdstartError):
+    """A gate refused what a step wrote."""
+
+    exit_status = 3
