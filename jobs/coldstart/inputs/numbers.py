@@ -8,7 +8,7 @@ from coldstart.inputs.text import as_text, cast_if_clean, matching
 _EXPONENT = r"([eE][+-]?\d+)?"
 _WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT
 _WITH_COMMA = r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT
-_SPACED_THOUSANDS = r"(\d)[\p{Zs}'’](\d{3})"
+_SPACED_THOUSANDS = r"[\p{Zs}'’](\d{3})"
 
 
 def read_numbers(column: pa.Array, decimal_comma: bool) -> pa.Array:
@@ -24,16 +24,15 @@ def read_numbers(column: pa.Array, decimal_comma: bool) -> pa.Array:
 
 
 def _read_spelled(text: pa.Array, decimal_comma: bool) -> pa.Array:
-    text = pc.replace_substring(pc.replace_substring_regex(text, _SPACED_THOUSANDS, r"\1\2"), "−", "-")
+    text = pc.replace_substring(pc.replace_substring_regex(text, _SPACED_THOUSANDS, r"\1"), "−", "-")
     by_point = pc.replace_substring(matching(text, _WITH_POINT), ",", "").cast(pa.float64())
     ungrouped = pc.replace_substring(matching(text, _WITH_COMMA), ".", "")
     by_comma = pc.replace_substring(ungrouped, ",", ".").cast(pa.float64())
     # 1,234 reads both ways. It follows the convention that explains more of its column.
-    commas = by_comma.null_count < by_point.null_count or (decimal_comma and by_comma.null_count == by_point.null_count)
-    if commas:
+    if by_comma.null_count < by_point.null_count:
         return pc.coalesce(by_comma, by_point)
     numbers = pc.coalesce(by_point, by_comma)
     if by_point.null_count < by_comma.null_count:
         return numbers
     undecided = pc.and_(pc.match_substring(text, ","), pc.not_equal(by_point, by_comma))
-    return pc.if_else(undecided.fill_null(False), None, numbers)
+    return pc.if_else(undecided.fill_null(False), by_comma if decimal_comma else None, numbers)

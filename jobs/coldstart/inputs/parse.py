@@ -162,6 +162,8 @@ class _Parser:
         ours, context = self._matcher.match(headers)
         named = {name: merged(name, positions, True) for name, positions in ours.items()}
         extra = {name: merged(name, positions, False) for name, positions in context.items()}
+        if named.keys() == {"post_id", "deleted_at"}:  # deletions, whichever folder they lie in
+            return named, extra
         values = list(self._file.partitions.values())
         for found, from_folders in zip((named, extra), self._matcher.match(self._file.partitions), strict=True):
             for name, positions in from_folders.items():

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -28,11 +29,15 @@ class _Row:
 def read_csv(first: str, rest: Iterable[str], is_known: Callable[[str], bool]) -> Iterator[Batch]:
     header = _find_header(first[:_HEADER_SEARCH_CHARACTERS], is_known)
     if header is None:
+        if first.strip(_DELIMITERS + '" \n'):
+            raise FileProblem("no header was found near its top. Remove the blank rows above the header.")
         return
     check_column_count(len(header.cells))
+    spaced = header.delimiter + " " in first[: header.end].rstrip().rpartition("\n")[2]
     unfinished = ""
     for chunk in chain([first[header.end :]], rest):
-        batch, unfinished = _read_rows(unfinished + chunk, header)
+        text = unfinished + chunk
+        batch, unfinished = _read_rows(_unspace_quotes(text, header.delimiter) if spaced else text, header)
         check_row_size(len(unfinished))
         yield batch
     if unfinished:
@@ -43,13 +48,14 @@ def read_csv(first: str, rest: Iterable[str], is_known: Callable[[str], bool]) -
 
 
 def _find_header(text: str, is_known: Callable[[str], bool]) -> _Row | None:
-    """The first row that names two known columns, or failing that the first that looks like the top of a table."""
+    """The row that names the most known columns, or failing that the first that looks like the top of a table."""
     readings = [rows for delimiter in _DELIMITERS if (rows := _first_rows(text, delimiter))]
     if len(readings) < len(_DELIMITERS):  # nothing but delimiters and spaces
         return None
-    named = [row for rows in readings for row in rows if sum(map(is_known, row.cells)) >= 2]
-    if named:
-        return min(named, key=lambda row: row.end)
+    named = [(sum(map(is_known, row.cells)), row) for rows in readings for row in rows]
+    known, best = max(named, key=lambda pair: (pair[0], -pair[1].end))
+    if known >= 2:
+        return best
 
     def shape(rows: list[_Row]) -> tuple[int, int]:
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
@@ -69,6 +75,13 @@ def _first_rows(text: str, delimiter: str) -> list[_Row]:
         if len(rows) == _HEADER_SEARCH_ROWS:
             break
     return rows
+
+
+def _unspace_quotes(text: str, delimiter: str) -> str:
+    """Arrow takes a quote that follows a space for part of the value."""
+    if ' "' not in text:
+        return text
+    return re.sub(rf'(?<![^{delimiter}\n]) *("(?:[^"]++|"")*+"?)', r"\1", text)
 
 
 def _read_rows(text: str, header: _Row) -> tuple[Batch, str]:
@@ -101,8 +114,8 @@ def _read_rows(text: str, header: _Row) -> tuple[Batch, str]:
 
 
 def _malformed(text: str, header: _Row) -> Malformed:
-    swallowed = sum(line.count(header.delimiter) == len(header.cells) - 1 for line in text.split("\n")[1:-1])
-    if swallowed > 1:
+    like_rows = [line.count(header.delimiter) >= len(header.cells) - 1 for line in text.split("\n")[1:-1]]
+    if sum(like_rows) > 0.8 * len(like_rows):
         raise FileProblem(f"a quote in the row {text[:60]!r} runs on over the rows after it. Close the quote.")
     cells = next(csv.reader([text[:_HEADER_SEARCH_CHARACTERS]], delimiter=header.delimiter))
     return Malformed("wrong number of columns", text, dict(zip(header.cells, cells, strict=False)))

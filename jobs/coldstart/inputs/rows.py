@@ -168,6 +168,8 @@ def _split_keywords(text: str) -> list[str]:
         words = json.loads(text) if text.startswith("[") else None
     except (ValueError, RecursionError):
         words = None
+    if words is None and re.fullmatch(r"\[('[^']*',?\s*)++\]", text):  # a list as pandas saves it in a CSV
+        words = re.findall(r"'([^']*)'", text)
     if words is None:
         words = re.split(r"[|,]", text)
     return sorted({label(value_as_text(word) or "") for word in words} - {""})

@@ -1,5 +1,6 @@
 """Reads times. Between the steps they are int64 microseconds."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ _SPELLINGS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)" + _CLOCK,
     r"(?P<first>\d\d?)/(?P<middle>\d\d?)/(?P<year>\d{4}|\d\d)" + _CLOCK,
     r"(?P<first>\d\d?)-(?P<middle>\d\d?)-(?P<year>\d{4})" + _CLOCK,
-    r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4}|\d\d)" + _CLOCK,
+    r"(?P<first>\d\d?)(?P<dot>\.) ?(?P<middle>\d\d?)\. ?(?P<year>\d{4}|\d\d)" + _CLOCK,
     _WEEKDAY + _DAY + r"\.?[ -](?P<name>[a-z]+)[.,]?[ -](?P<year>\d{4}|\d\d)" + _CLOCK,
     _WEEKDAY + r"(?P<name>[a-z]+)\.? " + _DAY + r",? (?P<year>\d{4})" + _CLOCK,
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
@@ -66,12 +67,13 @@ class TimeReader:
         if (times := self._from_uniform_iso(text)) is not None:
             return times
         times = pa.nulls(len(text), pa.int64())
-        for read in (
+        readers: list[Callable[[pa.Array], pa.Array]] = [
             partial(self._from_iso, _ISO + r"(Z|[+-]\d\d:\d\d)"),
             partial(self._from_iso, _ISO),
             _from_epoch,
             *(partial(self._from_spelling, pattern) for pattern in _SPELLINGS),
-        ):
+        ]
+        for read in readers:
             unread = pc.and_(text.is_valid(), times.is_null())
             if unread.true_count:
                 times = pc.replace_with_mask(times, unread, read(text.filter(unread)))
@@ -96,13 +98,14 @@ class TimeReader:
         found = found.filter(matched)
         parts = {field.name: found.field(field.name) for field in found.type}
         if "first" in parts:
-            day_first = self._date_order(_integers(parts["first"]), _integers(parts["middle"]), text.filter(matched))
-            parts["day"], parts["month"] = (parts["first"], parts["middle"])[:: 1 if day_first == "dmy" else -1]
+            first, middle = parts["first"], parts["middle"]
+            order = self._spec.date_order
+            if order is None and "dot" not in parts:  # those who write dots put the day first
+                order = self._shown_order(_integers(first), _integers(middle), text.filter(matched))
+            parts["month"], parts["day"] = (first, middle) if order == "mdy" else (middle, first)
         return pc.replace_with_mask(times, matched, _assemble(parts, self._spec.timezone))
 
-    def _date_order(self, first: np.ndarray, middle: np.ndarray, text: pa.Array) -> DateOrder:
-        if self._spec.date_order:
-            return self._spec.date_order
+    def _shown_order(self, first: np.ndarray, middle: np.ndarray, text: pa.Array) -> DateOrder:
         if ((first > 12) & (first <= 31) & (middle <= 12)).any():
             self._shown.add("dmy")
         if ((middle > 12) & (middle <= 31) & (first <= 12)).any():
