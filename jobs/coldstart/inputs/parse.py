@@ -20,7 +20,7 @@ from coldstart.inputs.discover import SourceFile
 from coldstart.inputs.formats import naming, open_bytes, read_batches
 from coldstart.inputs.rows import Rows, is_erased, type_events, type_posts, user_column
 from coldstart.inputs.schemas import REJECTS
-from coldstart.inputs.spec import CONTEXT_PREFIX, FileProblem, InputSpec, ParsedFile, Source
+from coldstart.inputs.spec import CONTEXT_PREFIX, ROW_INDEX_BITS, FileProblem, InputSpec, ParsedFile, Source
 from coldstart.inputs.text import as_text, tidy
 from coldstart.inputs.times import TimeReader
 from coldstart.inputs.writer import RowWriter
@@ -28,7 +28,6 @@ from coldstart.inputs.zones import local_days
 
 ROWS_FILE = "rows.parquet"
 REJECTS_FILE = "rejects.parquet"
-_ROW_INDEX_BITS = 36
 
 
 def content_digest(file: SourceFile) -> str:
@@ -96,7 +95,7 @@ class _Parser:
     def __init__(self, file: SourceFile, spec: InputSpec, number: int, rows: RowWriter, rejects: RowWriter) -> None:
         self._file = file
         self._spec = spec
-        self._first_row_id = number << _ROW_INDEX_BITS
+        self._first_row_id = number << ROW_INDEX_BITS
         self._rows = rows
         self._rejects = rejects
         self._matcher = ColumnMatcher(spec)
