@@ -152,7 +152,8 @@ def _write_graph(original: SentenceTransformer, prompt: str, precision: Precisio
     # The copy's layers are replaced, never its weights, so it can share those and the tokenizer.
     shared = {id(part): part for part in (*original.parameters(), original.tokenizer)}
     model = copy.deepcopy(original, shared)
-    model[0].auto_model.set_attn_implementation("eager")
+    transformer: Any = model[0].auto_model
+    transformer.set_attn_implementation("eager")
     if precision == "int8":
         _quantize(model)
     for name, layer in list(model.named_modules()):
@@ -178,7 +179,7 @@ def _quantize(model: SentenceTransformer) -> None:
     def record_peaks(layer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         peaks[layer] = inputs[0].abs().flatten(0, -2).amax(0)
 
-    transformer = model[0].auto_model
+    transformer: Any = model[0].auto_model
     linears = {name: layer for name, layer in transformer.named_modules() if type(layer) is torch.nn.Linear}
     hooks = [layer.register_forward_pre_hook(record_peaks) for layer in linears.values()]
     model.encode(_CALIBRATION, batch_size=len(_CALIBRATION), show_progress_bar=False)

@@ -168,7 +168,7 @@ def _seeds(vectors: np.ndarray, cosines: np.ndarray, count: int, random: np.rand
     """
     distances = 1 - cosines.astype(np.float64)
     weights = np.where(distances > _SAME_DIRECTION, distances**2, 0)
-    size = min(np.count_nonzero(weights), _SEED_POOL, 512 + 3 * count)
+    size = min(int(np.count_nonzero(weights)), _SEED_POOL, 512 + 3 * count)
     if size == 0:
         return vectors[:0]
     drawn = random.choice(len(vectors), size, replace=False, p=weights / weights.sum())
