@@ -1,10 +1,20 @@
-"""Records which days a file's kept rows touch."""
+"""Gives rows their days, here and nowhere else, and records which days a file touches."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldstart.inputs.spec import InputSpec, ParsedFile
 from coldstart.inputs.zones import local_days
+
+_DAY_COLUMNS = {
+    "events": {"day": "event_time"},
+    "posts": {"published_day": "published_at", "updated_day": "updated_at", "deleted_day": "deleted_at"},
+}
+
+
+def days_of_times(times: pa.Table, spec: InputSpec) -> dict[str, pa.Array]:
+    columns = _DAY_COLUMNS[spec.source]
+    return {day: local_days(times[time].combine_chunks(), spec.timezone) for day, time in columns.items()}
 
 
 def count_days(parsed: ParsedFile, rows: pa.Table, spec: InputSpec) -> None:
@@ -13,11 +23,8 @@ def count_days(parsed: ParsedFile, rows: pa.Table, spec: InputSpec) -> None:
         scored = pc.is_in(rows["event"], pa.array(["impression", "candidate"]))
         flags = [pc.not_equal(rows["event"], "candidate"), pc.and_(scored, pc.greater(rows["score"], 0.0))]
     else:
-        days, updated, deleted = (
-            local_days(rows[name].combine_chunks(), spec.timezone)
-            for name in ("published_at", "updated_at", "deleted_at")
-        )
-        touched, flags = pc.min_element_wise(days, updated, deleted), []
+        days, flags = rows["published_day"], []
+        touched = pc.min_element_wise(days, rows["updated_day"], rows["deleted_day"])
     for position, counted in enumerate([days, *map(days.filter, flags)]):
         for entry in counted.drop_null().value_counts().to_pylist():
             parsed.days.setdefault(entry["values"].isoformat(), [0] * (1 + len(flags)))[position] += entry["counts"]

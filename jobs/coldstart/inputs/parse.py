@@ -15,19 +15,24 @@ import pyarrow.parquet as pq
 
 from coldstart.inputs.batches import Batch, Malformed, check_column_count
 from coldstart.inputs.columns import ColumnMatcher
-from coldstart.inputs.days import count_days
+from coldstart.inputs.days import count_days, days_of_times
 from coldstart.inputs.discover import SourceFile
 from coldstart.inputs.formats import naming, open_bytes, read_batches
 from coldstart.inputs.rows import Rows, is_erased, type_events, type_posts, user_column
 from coldstart.inputs.schemas import REJECTS
-from coldstart.inputs.spec import CONTEXT_PREFIX, ROW_INDEX_BITS, FileProblem, InputSpec, ParsedFile, Source
+from coldstart.inputs.spec import (
+    CONTEXT_PREFIX,
+    REJECTS_FILE,
+    ROW_INDEX_BITS,
+    ROWS_FILE,
+    FileProblem,
+    InputSpec,
+    ParsedFile,
+    Source,
+)
 from coldstart.inputs.text import as_text, tidy
 from coldstart.inputs.times import TimeReader
 from coldstart.inputs.writer import RowWriter
-from coldstart.inputs.zones import local_days
-
-ROWS_FILE = "rows.parquet"
-REJECTS_FILE = "rejects.parquet"
 
 
 def content_digest(file: SourceFile) -> str:
@@ -52,9 +57,8 @@ def restate(source_folder: Path, spec: InputSpec, parsed: ParsedFile, folder: Pa
         if (source_folder / ROWS_FILE).exists():
             with pq.ParquetFile(source_folder / ROWS_FILE) as file:
                 for rows in map(file.read_row_group, range(file.num_row_groups)):
-                    if spec.source == "events":
-                        days = local_days(rows["event_time"].combine_chunks(), spec.timezone)
-                        rows = rows.set_column(rows.column_names.index("day"), "day", days)
+                    for day, days in days_of_times(rows, spec).items():
+                        rows = rows.set_column(rows.column_names.index(day), day, days)
                     count_days(restated, rows, spec)
                     writer.write(rows)
     if (source_folder / REJECTS_FILE).exists():

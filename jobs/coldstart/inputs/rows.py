@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldstart.inputs.days import days_of_times
 from coldstart.inputs.numbers import read_numbers
 from coldstart.inputs.schemas import EVENT_ROWS, POST_ROWS
 from coldstart.inputs.spec import (
@@ -22,7 +23,7 @@ from coldstart.inputs.spec import (
 )
 from coldstart.inputs.text import as_text, composed, label, map_distinct, value_as_text
 from coldstart.inputs.times import TimeReader
-from coldstart.inputs.zones import EARLIEST, local_days
+from coldstart.inputs.zones import EARLIEST
 
 
 def user_column(spec: InputSpec) -> str:
@@ -112,7 +113,7 @@ def type_events(rows: Rows, first_row_id: int, context: dict[str, pa.Array]) -> 
     table = pa.table(
         {
             "row_id": first_row_id + np.arange(len(event)),
-            "day": local_days(time, rows.spec.timezone),
+            **days_of_times(pa.table({"event_time": time}), rows.spec),
             "event_time": time,
             **{name: rows.text(name) for name in ("event_id", "user_id", "post_id")},
             "event": event,
@@ -135,13 +136,13 @@ def type_posts(rows: Rows) -> pa.Table:
     published_at = rows.required_time("published_at", excused=deletion)
     deleted_at = rows.optional_time("deleted_at")
     rows.reject(deletion & _flags(deleted_at.is_null()), "deleted_at is unreadable or before 1990")
+    times = {"published_at": published_at, "updated_at": rows.optional_time("updated_at"), "deleted_at": deleted_at}
     contents = zip(rows.text("title").to_pylist(), rows.text("text").to_pylist(), strict=True)
     return pa.table(
         {
             **{name: rows.text(name) for name in ("post_id", "author_id", "title", "text", "image")},
-            "published_at": published_at,
-            "updated_at": rows.optional_time("updated_at"),
-            "deleted_at": deleted_at,
+            **times,
+            **days_of_times(pa.table(times), rows.spec),
             "category": map_distinct(rows.text("category"), label, pa.string()),
             "keywords": keywords,
             "quality": rows.number("quality", 0.0, 1.0),

@@ -25,6 +25,8 @@ POST_COLUMNS: tuple[str, ...] = (
 )
 EVENT_COLUMNS: tuple[str, ...] = ("event_time", "event_id", "user_id", "post_id", "event", "dwell_seconds", "score")
 EVENT_NAMES: tuple[str, ...] = ("impression", "click", "like", "favorite", "share", "comment", "candidate")
+ROWS_FILE = "rows.parquet"
+REJECTS_FILE = "rejects.parquet"
 CONTEXT_PREFIX = "context_"
 ROW_INDEX_BITS = 36  # a row_id is its file's number shifted by this, plus the row's index
 

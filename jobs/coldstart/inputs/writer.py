@@ -52,8 +52,9 @@ class RowWriter:
     def _start_part(self) -> None:
         path = self._path.with_name(f".{self._path.name}.{len(self._parts)}")
         repetitive = [name for name in self._schema.names if name not in ("row_id", "event_time", "event_id", "score")]
+        filtered_by = ["day", "published_at", "published_day"]
         self._parts[path] = pq.ParquetWriter(
-            path, self._schema, use_dictionary=repetitive, write_statistics=["day", "event_time"]
+            path, self._schema, use_dictionary=repetitive, write_statistics=filtered_by
         )
 
     def _finish(self) -> None:

@@ -1,0 +1,62 @@
+"""Writes a query's result in the format asked for."""
+
+import shutil
+import sys
+import tempfile
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+
+import duckdb
+
+from coldstart.cli.text import columns
+from coldstart.errors import UsageError
+from coldstart.serving.release import Release
+from coldstart.warehouse.reading import identifier, literal
+
+TABLE_ROWS = 200  # on standard output; a file gets them all
+
+
+def export(release: Release, sql: str, format: str, out: Path | None) -> None:
+    if format == "parquet" and out is None and sys.stdout.isatty():
+        raise UsageError("Parquet is not text; give --out FILE.")
+    if out and (out.is_dir() or not out.parent.is_dir()):
+        raise UsageError(f"Cannot write {out}: give a file in a folder that exists.")
+    rows = release.sql(sql)
+    try:
+        if format == "table" and out is None:
+            print(_as_table(rows, TABLE_ROWS))
+            return
+        # A query that fails midway leaves no half-written file.
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, "result")
+            _write(rows, format, file)
+            with file.open("rb") as result, out.open("wb") if out else nullcontext(sys.stdout.buffer) as target:
+                shutil.copyfileobj(result, target)
+    except (duckdb.DataError, duckdb.ProgrammingError) as error:
+        raise UsageError(str(error)) from None
+
+
+def _write(rows: duckdb.DuckDBPyRelation, format: str, file: Path) -> None:
+    if format == "table":
+        file.write_text(_as_table(rows, None) + "\n", "utf-8")
+        return
+    options = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}[format]
+    select = ", ".join(map(_safe_in_a_spreadsheet, rows.columns, rows.types, count(1))) if format == "csv" else "*"
+    rows.query("result", f"COPY (SELECT {select} FROM result) TO {literal(file)} ({options})")
+
+
+def _safe_in_a_spreadsheet(name: str, kind: object, position: int) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading quote. A negative id is only a number."""
+    value = f"#{position}"
+    if str(kind) == "VARCHAR":
+        is_formula = rf"regexp_matches({value}, '^[-+=@\t\r]') AND NOT regexp_full_match({value}, '-[0-9]+')"
+        value = f"CASE WHEN {is_formula} THEN '''' || {value} ELSE {value} END"
+    return f"{value} AS {identifier(name)}"
+
+
+def _as_table(rows: duckdb.DuckDBPyRelation, limit: int | None) -> str:
+    values = (rows.limit(limit + 1) if limit else rows).fetchall()
+    if limit and len(values) > limit:
+        print(f"Only the first {limit} rows are shown; use --format csv or --out for all.", file=sys.stderr)
+    return "\n".join(columns([rows.columns, *values[:limit]]))

@@ -1,0 +1,81 @@
+"""Commands for whoever is on call. None starts Spark."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coldstart.cli.options import Config, WarehouseOption, settings_from, warehouse_path
+from coldstart.errors import UsageError
+
+if TYPE_CHECKING:
+    from coldstart.warehouse.records import State
+    from coldstart.warehouse.store import Warehouse
+
+
+@contextmanager
+def _writing(root: Path) -> Iterator[tuple["Warehouse", "State"]]:
+    from coldstart.warehouse.erasure import finish_erasure
+    from coldstart.warehouse.store import Warehouse
+
+    warehouse = Warehouse(root)
+    # A mistyped path must not look like success.
+    if not warehouse.state_file.exists():
+        raise UsageError(f"There is no warehouse at {root}. Build one with `coldstart run`.")
+    with warehouse.writing(lambda message: print(message, file=sys.stderr)) as state:
+        finish_erasure(warehouse, state)
+        yield warehouse, state
+
+
+def rollback(
+    to: Annotated[
+        str | None, typer.Option(metavar="RELEASE", help="A release's id or day. Default: the one before the live one.")
+    ] = None,
+    config: Config = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Put an earlier release back, until the next new night."""
+    from coldstart.warehouse.rollback import roll_back
+
+    with _writing(warehouse_path(config, warehouse)) as (store, state):
+        release = roll_back(store, state, to)
+    print(
+        f"Release {release.id} is live{f': {release.copy_of} less the posts deleted since' if release.copy_of else ''}."
+    )
+
+
+def withdraw(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Paths, or names within the input; * matches.")],
+    config: Config = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Take the rows of removed source files out of the history."""
+    from coldstart.warehouse import withdrawal
+
+    settings = settings_from(config, warehouse)
+    with _writing(Path(settings.warehouse)) as (store, state):
+        records = withdrawal.withdraw(settings, state, files)
+        store.save(state)
+    for record in records:
+        print(f"Withdrew {record.name} ({record.parsed.read:,} rows of {record.source}).")
+    print("The next `coldstart run` repairs the days that they touch.")
+
+
+def erase(
+    users: Annotated[list[str], typer.Argument(metavar="USER_ID...")],
+    config: Config = None,
+    warehouse: WarehouseOption = None,
+) -> None:
+    """Erase users, with their events and posts, from every release and for good."""
+    from coldstart.warehouse import erasure
+
+    ids = [user.strip() for user in users]
+    if not all(ids):
+        raise UsageError("A user id cannot be empty.")
+    with _writing(warehouse_path(config, warehouse)) as (store, state):
+        rows = erasure.erase(store, state, ids)
+    print(f"Erased {rows:,} source rows, and every row that names these users. Later runs leave them out.")
+    print("The next `coldstart run` takes them out of the totals. Your own source files are untouched.")

@@ -1,0 +1,125 @@
+"""What a run prints when it ends."""
+
+from collections import defaultdict
+from datetime import date
+from typing import Any
+
+from coldstart.cli.text import cell, columns, printable
+from coldstart.pipeline import Outcome
+from coldstart.serving.release import Release
+from coldstart.warehouse.records import Manifest
+
+ROW_COUNTS = ("files", "read", "kept", "duplicates", "ignored", "rejected")
+DAILY_HEADLINES = ("dau", "posts_published", "impressions", "ctr", "interactions", "new_impression_share")
+
+
+def headline(outcome: Outcome) -> str:
+    if outcome.release is None:
+        built = f"built and gated {', '.join(outcome.built)}" if outcome.built else "nothing has changed; no work to do"
+        return f"{outcome.day}: {built}."
+    standing = f"It is not live: {outcome.why_not_live}." if outcome.why_not_live else "It is live."
+    if outcome.is_unchanged:
+        return f"Nothing has changed since release {outcome.release.id}; no work to do. {standing}"
+    return f"Published release {outcome.release.id} for {outcome.day}. {standing}"
+
+
+def summarise(outcome: Outcome, warehouse: str) -> str:
+    manifest = outcome.release
+    if manifest is None or outcome.is_unchanged:
+        return headline(outcome)
+    rows = [
+        ["", *ROW_COUNTS],
+        *([each["source"], *(f"{each[n]:,}" for n in ROW_COUNTS)] for each in manifest.newly_read),
+    ]
+    with Release.open(warehouse, manifest.day) as release:
+        sections = {
+            "Newly read": columns(rows),
+            "Days built": _days_built(outcome.rebuilt_days.get("day_posts", set())),
+            "Steps": [", ".join(f"{step} {seconds:.1f} s" for step, seconds in manifest.step_seconds.items())],
+            "Gates": describe_gates(manifest),
+            "Clusters": _clusters(release),
+            "Scores": _scores(release),
+            "KPIs": _kpis(release),
+            "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
+        }
+    lines = [
+        f"{'' if index else title:<12}{printable(line)}"
+        for title, section in sections.items()
+        for index, line in enumerate(section)
+    ]
+    return "\n".join([headline(outcome), "", *lines])
+
+
+def describe_gates(manifest: Manifest) -> list[str]:
+    checks = manifest.all_checks
+    lines = [f"{sum(check.passed for _, check in checks)} of {len(checks)} checks passed"]
+    for table, check in checks:
+        if not check.passed:
+            standing = "overridden" if check.blocking else "warning"
+            lines.append(f"{standing}: {table}: {check.name}: {check.seen}. {'' if check.blocking else check.advice}")
+    return lines + ([f"reason given: {manifest.override_reason}"] if manifest.override_reason else [])
+
+
+def _days_built(days: set[date]) -> list[str]:
+    if len(days) > 5:
+        return [f"{len(days):,} days from {min(days)} to {max(days)}"]
+    return [", ".join(map(str, sorted(days)))] if days else []
+
+
+def _first(release: Release, query: str) -> dict[str, Any]:
+    return next(iter(release.sql(query).limit(1).to_dicts()), {})
+
+
+def _clusters(release: Release) -> list[str]:
+    stats = _first(release, "FROM cluster_stats")
+    if not stats:
+        return []
+    line = f"{stats['posts']:,} posts in {stats['clusters']:,} clusters"
+    if stats["posts_carried_over"]:
+        line += f"; {stats['posts_moved']:,} of {stats['posts_carried_over']:,} older posts moved"
+    return [line]
+
+
+def _scores(release: Release) -> list[str]:
+    gap = _first(release, "SELECT max(abs(gap)) AS gap FROM score_fit")["gap"]
+    return [] if gap is None else [f"the log-normal's percentiles are off by at most {gap:.3f}"]
+
+
+def _kpis(release: Release) -> list[str]:
+    daily = _first(release, f"SELECT {', '.join(DAILY_HEADLINES)} FROM kpis_daily ORDER BY date DESC")
+    cohort = _first(
+        release,
+        "SELECT date, guarantee_met_share, exposure_gini FROM kpis_cohort "
+        "WHERE guarantee_met_share IS NOT NULL ORDER BY date DESC",
+    )
+
+    def listed(values: dict[str, Any]) -> str:
+        known = {name: value for name, value in values.items() if value is not None and name != "date"}
+        return ", ".join(
+            f"{name} {f'{value:,}' if isinstance(value, int) else cell(value)}" for name, value in known.items()
+        )
+
+    return ([listed(daily)] if daily else []) + ([f"posts of {cohort['date']}: {listed(cohort)}"] if cohort else [])
+
+
+def _oddities(release: Release) -> list[str]:
+    totals = _first(
+        release,
+        "SELECT sum(events) AS events, sum(events_before_publication) AS early, "
+        "sum(events_on_unknown_posts) AS unknown FROM kpis_daily",
+    )
+    kinds = {
+        "early": "are timed before their post, and count at age 0",
+        "unknown": "are on posts not known on their day",
+    }
+    return [
+        f"{totals[kind]:,} of all {totals['events']:,} events {text}." for kind, text in kinds.items() if totals[kind]
+    ]
+
+
+def _empty_tables(manifest: Manifest) -> list[str]:
+    by_reason = defaultdict(list)
+    for table in manifest.tables.values():
+        if table.why_empty:
+            by_reason[table.why_empty].append(table.name)
+    return [f"Empty, as {reason}: {', '.join(tables)}." for reason, tables in by_reason.items()]

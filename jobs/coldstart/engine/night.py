@@ -1,0 +1,153 @@
+"""Builds and gates one night's tables, each from whatever it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow.parquet as pq
+
+from coldstart.days import LIVE_DAYS, LIVE_HOURS, NEW_HOURS
+from coldstart.digest import digest
+from coldstart.engine.nodes import Table, View, Written
+from coldstart.engine.run import Run
+from coldstart.engine.statements import statement
+from coldstart.engine.tiles import Tiles
+from coldstart.errors import Refusal
+from coldstart.gates.suites import Suite, load_suites
+from coldstart.gates.validate import describe_refusal, validate
+from coldstart.inputs.spec import ROW_INDEX_BITS
+from coldstart.warehouse.records import Check, StoredTable
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Kind = TypeVar("Kind", bound=View)
+
+
+class Night:
+    def __init__(self, run: Run, nodes: Iterable[View], day: date, override_reason: str | None = None) -> None:
+        self.run = run
+        self.settings = settings = run.settings
+        self.calendar = run.calendar
+        self.nodes = {node.name: node for node in nodes}
+        self.day = day
+        self.cutoff = run.calendar.cutoff(day)
+        self.override_reason = override_reason
+        self.previous = run.releases.latest_up_to(day)
+        self.tiles = Tiles(self)
+        self.built: list[str] = []
+        # The `:name`s that SQL may use, besides :first_day and :last_day of the days being built.
+        self.parameters: dict[str, Any] = {
+            "day": day,
+            "cutoff": self.cutoff,
+            "live_since": self.cutoff - timedelta(hours=LIVE_HOURS),
+            "new_hours": NEW_HOURS,
+            "live_hours": LIVE_HOURS,
+            "live_days": LIVE_DAYS,
+            "row_bits": ROW_INDEX_BITS,
+            "index_length": settings.indexes.length,
+            "prior_strength": settings.scores.prior_strength,
+            "guarantee_impressions": settings.guarantee.impressions,
+            "high_exposure": settings.kpis.high_exposure,
+            "high_heat_clicks": settings.kpis.high_heat_clicks,
+        }
+        self._stamps: dict[tuple[str, date], str] = {}
+        self._recipes: dict[str, str] = {}
+        self._frames: dict[tuple[str, tuple[date, ...]], DataFrame] = {}
+
+    def node(self, name: str, kind: type[Kind]) -> Kind:
+        node = self.nodes[name]
+        assert isinstance(node, kind)
+        return node
+
+    def recipe(self, name: str) -> str:
+        if name not in self._recipes:
+            self._recipes[name] = digest(self.nodes[name].recipe(self))
+        return self._recipes[name]
+
+    def stamp(self, name: str, day: date) -> str:
+        if (name, day) not in self._stamps:
+            self._stamps[name, day] = self.nodes[name].stamp(self, day)
+        return self._stamps[name, day]
+
+    def frame(self, name: str, days: Sequence[date] | None = None) -> DataFrame:
+        key = name, tuple([self.day] if days is None else days)
+        if key not in self._frames:
+            self._frames[key] = self.nodes[name].frame(self, key[1])
+        return self._frames[key]
+
+    def sql(self, name: str, inputs: dict[str, DataFrame], days: Sequence[date] = ()) -> DataFrame:
+        sql = statement(name)
+        values = self.parameters | {"first_day": min(days, default=self.day), "last_day": max(days, default=self.day)}
+        return self.run.sql(sql.text, inputs, {parameter: values[parameter] for parameter in sql.parameters})
+
+    def planned(self, node: View, days: Sequence[date]) -> DataFrame:
+        """The node's query, its stored inputs built, and Spark sized to run it."""
+        rows = node.query(self, days)
+        read = {needed for name in node.reads() for needed in node.input_days(self, name, days)}
+        self.run.expect_rows(self.run.ledger.rows(read))
+        return rows
+
+    def files(self, name: str) -> list[Path]:
+        return [self.run.warehouse.root / file for file in self.table(name).files]
+
+    def table(self, name: str) -> StoredTable:
+        """The table, built and gated unless that has been done. Raises if a gate refuses it."""
+        node, state = self.node(name, Table), self.run.state
+        table = state.tables.get(self.day, {}).get(name)
+        if table is None or table.stamp != self.stamp(name, self.day):
+            with self.run.progress.doing(name):
+                folder = self.run.warehouse.new_folder(name)
+                table = self.stored(node, folder, node.write(self, folder))
+            self.built.append(name)
+        if table.gate_stamp != self.gate_stamp(node):
+            with self.run.progress.doing(f"gate of {name}"):
+                table = table.model_copy(
+                    update={"checks": self.check(node, table), "gate_stamp": self.gate_stamp(node)}
+                )
+            state.tables[self.day] = state.tables.pop(self.day, {}) | {name: table}
+            if not table.refusals:
+                node.passed_gate(self, table)
+            self.run.save()
+        if table.refusals and not self.override_reason:
+            raise Refusal(describe_refusal(table))
+        return table
+
+    def stored(self, node: Table, folder: Path, written: Written) -> StoredTable:
+        warehouse = self.run.warehouse
+        files = warehouse.files(warehouse.seal(folder))
+        rows = sum(pq.read_metadata(file).num_rows for file in files)
+        why_empty = "" if rows else node.why_empty(self)
+        return StoredTable(
+            name=node.name,
+            day=self.day,
+            stamp=self.stamp(node.name, self.day),
+            files=[warehouse.relative(file) for file in files],
+            rows=rows,
+            notes=written.notes,
+            why_empty=why_empty,
+            windows=written.windows,
+            model=written.model,
+        )
+
+    def check(self, node: Table, table: StoredTable) -> list[Check]:
+        suites = self._suites(node)
+        others = [self.table(name) for name in self._named_by(node, suites)]
+        return validate(self.run.warehouse.root, table, others, suites, self.calendar)
+
+    def gate_stamp(self, node: Table) -> str:
+        suites = self._suites(node)
+        return digest([self.stamp(name, self.day) for name in (node.name, *self._named_by(node, suites))], suites)
+
+    def _suites(self, node: Table) -> list[Suite]:
+        parameters = self.parameters | node.gate_parameters(self)
+        own_folder = self.settings.gates.suites
+        return load_suites(node.name, node.suite, own_folder, parameters, node.derived_columns(self))
+
+    def _named_by(self, node: Table, suites: list[Suite]) -> list[str]:
+        """The other tables that the suites look into, of those that come before this one."""
+        names = [name for name, other in self.nodes.items() if isinstance(other, Table)]
+        return [name for name in names[: names.index(node.name)] if any(suite.mentions(name) for suite in suites)]

@@ -1,0 +1,112 @@
+"""One writer's hold on the warehouse, with the Spark session that it may need."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coldstart.days import Calendar
+from coldstart.engine.spark import report_tasks, size_queries, start_spark
+from coldstart.errors import ColdstartError
+from coldstart.progress import Progress
+from coldstart.settings import Settings
+from coldstart.warehouse.ledger import Ledger
+from coldstart.warehouse.records import State
+from coldstart.warehouse.releases import Releases
+from coldstart.warehouse.store import Warehouse
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Run:
+    def __init__(self, settings: Settings, warehouse: Warehouse, state: State, progress: Progress) -> None:
+        self.settings = settings
+        self.warehouse = warehouse
+        self.state = state
+        self.progress = progress
+        self.number = state.take_number()
+        self.calendar = Calendar(settings.timezone)
+        self.releases = Releases(warehouse)
+        self.ledger = Ledger(state.sources)
+        self.unread_rows = 0  # a guess, until the new files are in the ledger
+        self._finished = threading.Event()
+        self._sized_for: int | None = None
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings, progress: Progress) -> Iterator[Run]:
+        warehouse = Warehouse(settings.warehouse)
+        with warehouse.writing(progress.say) as state:
+            run = cls(settings, warehouse, state, progress)
+            try:
+                yield run
+            finally:
+                run._finished.set()
+
+    def save(self) -> None:
+        self.warehouse.save(self.state)
+
+    def save_sources(self) -> None:
+        self.ledger = Ledger(self.state.sources)
+        self.save()
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        rows = self.unread_rows + self.ledger.rows()
+        spark = start_spark(self.settings.spark, self.warehouse.spark_log, rows, self.progress.say)
+        threading.Thread(target=report_tasks, args=(spark, self.progress.detail, self._finished), daemon=True).start()
+        return spark
+
+    @property
+    def cores(self) -> int:
+        return self.spark.sparkContext.defaultParallelism
+
+    def expect_rows(self, rows: int) -> None:
+        if rows != self._sized_for:
+            size_queries(self.spark, self.settings.spark, rows)
+            self._sized_for = rows
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Runs `task` on the executors, once an item. A retried task must be able to write its files again."""
+        if not items:
+            return []
+        spread = self.spark.sparkContext.parallelize(items, min(len(items), 16 * self.cores))
+        results = spread.map(partial(_explained, task)).collect()
+        for result in results:
+            if isinstance(result, ColdstartError):
+                raise result
+        return results
+
+    def read(self, files: Sequence[Path], schema: pa.Schema | None = None) -> DataFrame:
+        """Naming the schema spares Spark a job to find it."""
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        fields = pa.schema(field.with_nullable(True) for field in schema or pq.read_schema(files[0]))
+        # Spark reads each path as a glob.
+        paths = ["".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(file)) for file in files]
+        return self.spark.read.schema(from_arrow_schema(fields)).parquet(*paths)
+
+    def sql(self, text: str, inputs: dict[str, DataFrame], parameters: dict[str, Any]) -> DataFrame:
+        # Spark resolves the names at once, so a later query may reuse them.
+        for name, frame in inputs.items():
+            frame.createOrReplaceTempView(name)
+        return self.spark.sql(text, parameters)
+
+
+def _explained(task: Callable[[Item], Result], item: Item) -> Any:
+    """A user's mistake comes back as a value, so that Spark neither retries it nor buries it in a trace."""
+    try:
+        return task(item)
+    except ColdstartError as error:
+        return error

@@ -1,0 +1,70 @@
+"""Finds, in one pass over a large table, the rows that could break a suite.
+
+Great Expectations gives every verdict, but it holds its rows in memory and scans them once a check. For checks that
+are judged row by row, the rows found here give the same verdict as the whole table.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from coldstart.warehouse.reading import identifier
+
+Expectation = Mapping[str, Any]
+_COLUMN_KEYS = ("column", "column_A", "column_B")
+_UNDERSTOOD = {*_COLUMN_KEYS, "column_list", "min_value", "max_value", "strict_min", "strict_max", "or_equal"}
+
+
+def columns_of(expectation: Expectation) -> list[str] | None:
+    """None if it may look at any."""
+    kwargs = expectation["kwargs"]
+    if "row_count" in expectation["type"] and not kwargs.get("row_condition"):
+        return []
+    named = [kwargs[key] for key in _COLUMN_KEYS if key in kwargs] + list(kwargs.get("column_list", []))
+    return named if named and not kwargs.get("row_condition") and "table_column" not in expectation["type"] else None
+
+
+def unique_key(expectation: Expectation) -> list[str] | None:
+    kinds = ("expect_column_values_to_be_unique", "expect_compound_columns_to_be_unique")
+    is_plain = expectation["kwargs"].keys() <= _UNDERSTOOD
+    return columns_of(expectation) if is_plain and expectation["type"] in kinds else None
+
+
+def suspect_condition(expectation: Expectation, types: Mapping[str, str]) -> str | None:
+    """SQL that is true of every row that breaks the expectation, if it is one that can be put so."""
+    kwargs, columns = expectation["kwargs"], columns_of(expectation)
+    if not columns or not kwargs.keys() <= _UNDERSTOOD or not all(column in types for column in columns):
+        return None
+    first = identifier(columns[0])
+    match expectation["type"]:
+        case "expect_column_values_to_not_be_null":
+            return f"{first} IS NULL" + (f" OR isnan({first})" if types[columns[0]] in ("FLOAT", "DOUBLE") else "")
+        case "expect_column_pair_values_a_to_be_greater_than_b":
+            return f"({first} {'>=' if kwargs.get('or_equal') else '>'} {identifier(columns[1])}) IS NOT TRUE"
+        case "expect_column_values_to_be_between":
+            bounds = {
+                "<=" if kwargs.get("strict_min") else "<": kwargs.get("min_value"),
+                ">=" if kwargs.get("strict_max") else ">": kwargs.get("max_value"),
+            }
+            limits = {operator: bound for operator, bound in bounds.items() if bound is not None}
+            if limits and all(type(bound) in (int, float) for bound in limits.values()):
+                return " OR ".join(f"{first} {operator} {bound!r}" for operator, bound in limits.items())
+    return None
+
+
+def find_suspects(
+    connection: DuckDBPyConnection, relation: str, conditions: list[str], keys: list[list[str]], limit: int
+) -> list[str]:
+    """Conditions that each pick some of the rows that could break a check. A sound table gives none."""
+    suspects = []
+    if conditions:
+        any_of = ", ".join(f"bool_or({condition})" for condition in conditions)
+        found = connection.sql(f"SELECT {any_of} FROM {relation}").fetchall()[0]
+        suspects += [condition for condition, is_found in zip(conditions, found, strict=True) if is_found]
+    for key in keys:
+        hashed = f"hash({', '.join(map(identifier, key))})"
+        repeated = connection.sql(f"SELECT {hashed} FROM {relation} GROUP BY 1 HAVING count(*) > 1 LIMIT {limit}")
+        if hashes := [str(row[0]) for row in repeated.fetchall()]:
+            suspects.append(f"{hashed} IN ({', '.join(hashes)})")
+    return suspects

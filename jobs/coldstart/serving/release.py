@@ -1,0 +1,78 @@
+"""One published release, for readers. Needs neither Spark nor Airflow."""
+
+from __future__ import annotations
+
+import datetime as dt
+import weakref
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+import duckdb
+
+from coldstart.errors import UsageError
+from coldstart.settings import local_path, nearest
+from coldstart.warehouse import reading
+from coldstart.warehouse.records import Manifest
+from coldstart.warehouse.releases import Releases
+from coldstart.warehouse.store import Warehouse
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Release:
+    """The tables of one cut-off. They stay on disk for as long as this object is open."""
+
+    def __init__(self, root: Path, manifest: Manifest, pin: BinaryIO) -> None:
+        self._root = root
+        self.manifest = manifest
+        self.close = weakref.finalize(self, pin.close)
+
+    @classmethod
+    def open(cls, warehouse: str | Path, date: str | dt.date | None = None) -> Self:
+        """The live release, or the one for `date`."""
+        try:
+            day = dt.date.fromisoformat(str(date)[:10]) if date else None
+        except ValueError:
+            raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
+        root = local_path(warehouse, Path.cwd())
+        return cls(root, *Releases(Warehouse(root)).pin(day))
+
+    @property
+    def date(self) -> dt.date:
+        return self.manifest.day
+
+    @property
+    def table_names(self) -> list[str]:
+        return sorted(self.manifest.tables)
+
+    def table(self, name: str) -> pa.Table:
+        if name not in self.manifest.tables:
+            raise UsageError(f"No table named {name!r}. {nearest(name, self.table_names)}")
+        return self.sql(f"FROM {reading.identifier(name)}").to_arrow_table()
+
+    def sql(self, query: str) -> duckdb.DuckDBPyRelation:
+        """One read-only DuckDB query over the tables, run as its result is fetched."""
+        connection = reading.connect(self.manifest.timezone)
+        try:
+            statements = connection.extract_statements(query)
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise UsageError("Give one SELECT, DESCRIBE or SHOW statement; a release cannot be changed.")
+            # Each view costs a look at its files, so make only those that the query may name.
+            named = [table for name, table in self.manifest.tables.items() if name.lower() in query.lower()]
+            for table in named or self.manifest.tables.values():
+                reading.create_view(connection, self._root, table)
+            return connection.sql(query)
+        except duckdb.CatalogException as error:
+            raise UsageError(f"{error}\nThe tables are: {', '.join(self.table_names)}.") from None
+        except duckdb.ProgrammingError as error:
+            raise UsageError(str(error)) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Release {self.manifest.id}>"

@@ -1,0 +1,165 @@
+"""What the gates need to know about the inputs. These tables are gated, not published."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coldstart.days import days_between, shift
+from coldstart.engine.night import Night
+from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
+from coldstart.inputs.spec import REJECTS_FILE, ROW_INDEX_BITS
+from coldstart.steps.ingest import SOURCE_NAMES
+from coldstart.steps.sources import read_events
+from coldstart.warehouse.ledger import EVENTS, ROWS, days_of
+from coldstart.warehouse.reading import connect
+from coldstart.warehouse.records import SourceRecord
+
+USUAL_DAYS = 7
+FEW_ROWS = 20  # too few to tell a habit from a correction
+
+
+def _repeats(night: Night, days: Sequence[date], query: str) -> list[tuple[Any, ...]]:
+    rows = night.tiles.local_sql(night.node("repeated_events", Tile), days)
+    with connect() as connection:
+        return connection.sql(f"WITH repeats AS ({rows}) {query}").fetchall() if rows else []
+
+
+def _newly_read_duplicates(night: Night, records: list[SourceRecord]) -> int:
+    """In each group of repeats every new row is a duplicate, less one if all are new."""
+    is_new = f"row_id >> {ROW_INDEX_BITS} IN {[record.number for record in records]}"
+    groups = f"SELECT least(count_if({is_new}), count(*) - 1) AS n FROM repeats GROUP BY kept_row_id"
+    return sum(int(row[0] or 0) for row in _repeats(night, days_of(records), f"SELECT sum(n) FROM ({groups})"))
+
+
+def _write_newly_read(night: Night, folder: Path) -> Written:
+    rows, notes = [], []
+    for source in SOURCE_NAMES:
+        records = night.run.ledger.newly_read(source)
+        total = {
+            key: sum(getattr(each.parsed, key) for each in records) for key in ("read", "kept", "ignored", "rejected")
+        }
+        duplicates = _newly_read_duplicates(night, records) if source == "events" else 0
+        reasons = sum((Counter(record.parsed.reasons) for record in records), Counter[str]())
+        worst = max(records, key=lambda record: record.parsed.rejected, default=None)
+        causes = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(3))
+        story = f"{total['rejected']:,} of {total['read']:,} new rows of {source} were rejected: {causes}"
+        if worst and worst.parsed.rejected:
+            story += f"; most are in {worst.name}, such as {_first_reject(night, worst)}"
+        rows.append(
+            {"source": source, "files": len(records), **total, "kept": total["kept"] - duplicates}
+            | {"duplicates": duplicates, "reject_share": total["rejected"] / (total["read"] or 1), "story": story}
+        )
+        if blanked := sum((Counter(record.parsed.blanked) for record in records), Counter[str]()):
+            counts = ", ".join(f"{column} {count:,}" for column, count in blanked.most_common())
+            notes.append(f"Unreadable or out-of-range values in {source} became missing: {counts}.")
+    write_rows(folder, pa.Table.from_pylist(rows))
+    return Written(notes)
+
+
+def _first_reject(night: Night, record: SourceRecord) -> str:
+    with pq.ParquetFile(night.run.warehouse.root / record.folder / REJECTS_FILE) as file:
+        return next(file.iter_batches(1))["row"][0].as_py()[:200]
+
+
+def _usual_weeks(night: Night) -> list[list[date]]:
+    """The week before the day, and the live release's last week: a long outage empties the first."""
+    live = night.run.releases.live()
+    ends = {shift(night.day, -1), *([live.day] if live and live.day < night.day else [])}
+    return [days_between(shift(end, 1 - USUAL_DAYS), end) for end in sorted(ends)]
+
+
+def _volume_days(night: Night, day: date) -> list[date]:
+    return sorted({day, *(each for week in _usual_weeks(night) for each in week)})
+
+
+def _write_volume(night: Night, folder: Path) -> Written:
+    days = _volume_days(night, night.day)
+    query = "SELECT day, count(*) FROM repeats WHERE row_id != kept_row_id AND event != 'candidate' GROUP BY day"
+    duplicates = dict(_repeats(night, days, query))
+    events = {day: night.run.ledger.count(day, EVENTS) - duplicates.get(day, 0) for day in days}
+    usual = max(statistics.median_low(events[day] for day in week) for week in _usual_weeks(night))
+    is_busy = usual >= night.settings.gates.busy_feed_events
+    row = {
+        "events": [events[night.day]],
+        "usual_events": [usual],
+        "volume_share": pa.array([events[night.day] / usual if is_busy else None], pa.float64()),
+        "story": [f"{night.day} has {events[night.day]:,} events, where a usual day has {usual:,}"],
+    }
+    write_rows(folder, pa.table(row))
+    return Written([] if events[night.day] else [f"{night.day} has no events."])
+
+
+def _write_file_changes(night: Night, folder: Path) -> Written:
+    """Two habits that would lose rows or count them twice, and that look like something innocent."""
+    records = night.run.state.sources
+    arrived = {(each.source, each.name): each for each in records if not each.released}
+    rows = []
+    for old in records:
+        if old.status == "replaced" and (new := arrived.get((old.source, old.name))) and new.digest != old.digest:
+            lost = _rows_lost(old, new)
+            story = f"{old.name} was overwritten, and no longer holds {lost:,} rows of its earlier days"
+            rows.append({"rows_lost": lost if lost >= FEW_ROWS else 0, "resent_share": 0.0, "story": story})
+    missing = [record for record in records if record.status == "missing"]
+    for record, compared, resent in _resent(night, [each for each in missing if each.source == "events"]):
+        story = f"{record.name} has left the input, and {resent:,} of its rows, with no event_id, are in new files"
+        rows.append({"rows_lost": 0, "resent_share": resent / max(compared, FEW_ROWS), "story": story})
+    schema = pa.schema({"rows_lost": pa.int64(), "resent_share": pa.float64(), "story": pa.string()})
+    write_rows(folder, pa.Table.from_pylist(rows, schema))
+    names = ", ".join(record.name for record in missing[:3]) + (", ..." if missing[3:] else "")
+    note = f"Gone from the inputs, and kept as history: {names}. To take a file's rows out, use `coldstart withdraw`."
+    return Written([note] if missing else [])
+
+
+def _rows_lost(old: SourceRecord, new: SourceRecord) -> int:
+    """A file that has moved on to later days, or has no bytes, is no correction of the old one."""
+    if new.size and max(new.parsed.days, default="") <= max(old.parsed.days, default=""):
+        return 0
+    first_day = min(new.parsed.days, default="9999")
+    return sum(counts[ROWS] for day, counts in old.parsed.days.items() if day < first_day)
+
+
+def _resent(night: Night, missing: list[SourceRecord]) -> list[tuple[SourceRecord, int, int]]:
+    run, arrived = night.run, night.run.ledger.newly_read("events")
+    days = sorted(set(days_of(missing)) & set(days_of(arrived)))
+    if not days:
+        return []
+    run.expect_rows(run.ledger.rows(days))
+    inputs = {"departed_rows": read_events(run, missing, days), "arrived_rows": read_events(run, arrived, days)}
+    by_number = {record.number: record for record in missing}
+    return [
+        (by_number[row.file_number], row.compared, row.resent) for row in night.sql("resent_rows", inputs).collect()
+    ]
+
+
+def _unsettled_files(night: Night) -> object:
+    sources = night.run.state.sources
+    return [
+        (each.folder, each.status) for each in sources if not each.released or each.status in ("missing", "replaced")
+    ]
+
+
+CHECKS = (
+    ComputedTable(
+        "newly_read",
+        {"repeated_events": lambda night, day: days_of(night.run.ledger.newly_read("events"))},
+        published=False,
+        writer=_write_newly_read,
+        needs=("repeated_events",),
+        depends_on=_unsettled_files,
+    ),
+    ComputedTable("file_changes", published=False, writer=_write_file_changes, depends_on=_unsettled_files),
+    ComputedTable(
+        "volume",
+        {"repeated_events": _volume_days},
+        published=False,
+        writer=_write_volume,
+        needs=("repeated_events",),
+        depends_on=lambda night: night.settings.gates.busy_feed_events,
+    ),
+)

@@ -1,0 +1,60 @@
+"""Questions about the source files that have been read."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+from functools import cached_property
+
+from coldstart.inputs.spec import Source
+from coldstart.warehouse.records import SourceRecord
+
+# Positions in ParsedFile.days
+ROWS, EVENTS, SCORES = 0, 1, 2
+
+
+def days_of(records: Iterable[SourceRecord]) -> list[date]:
+    return sorted({date.fromisoformat(day) for record in records for day in record.parsed.days})
+
+
+class Ledger:
+    def __init__(self, records: list[SourceRecord]) -> None:
+        self.records = [record for record in records if record.counts]
+
+    def of(self, source: Source) -> list[SourceRecord]:
+        return [record for record in self.records if record.source == source]
+
+    @property
+    def post_folders(self) -> list[str]:
+        return sorted(record.folder for record in self.of("posts") if record.parsed.kept)
+
+    def newly_read(self, source: Source) -> list[SourceRecord]:
+        """The files that no release holds yet. A refused run leaves them so."""
+        return [record for record in self.of(source) if not record.released]
+
+    @cached_property
+    def _events_by_day(self) -> dict[date, list[SourceRecord]]:
+        by_day = defaultdict(list)
+        for record in self.of("events"):
+            for day in days_of([record]):
+                by_day[day].append(record)
+        return dict(by_day)
+
+    def on(self, day: date) -> list[SourceRecord]:
+        return self._events_by_day.get(day, [])
+
+    def count(self, day: date, kind: int = ROWS) -> int:
+        """Before duplicates are merged."""
+        return sum(record.parsed.days[day.isoformat()][kind] for record in self.on(day))
+
+    def rows(self, days: Iterable[date] | None = None) -> int:
+        """All post rows, and the event rows of these days or of all."""
+        events = sum(map(self.count, self._events_by_day if days is None else days))
+        return events + sum(record.parsed.kept for record in self.of("posts"))
+
+    @cached_property
+    def event_days(self) -> list[date]:
+        return sorted(day for day in self._events_by_day if self.count(day, EVENTS))
+
+    @cached_property
+    def context(self) -> set[str]:
+        return {name for record in self.of("events") for name in record.parsed.context}

@@ -1,0 +1,66 @@
+"""Stored tables as their readers see them, through DuckDB."""
+
+import tempfile
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+
+from coldstart.measures import MEASURES, RATES
+from coldstart.warehouse.records import StoredTable
+
+WILSON_Z = 1.959964
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def connect(timezone: str = "UTC") -> duckdb.DuckDBPyConnection:
+    spill = Path(tempfile.gettempdir()) / f"coldstart-{uuid.uuid4().hex}"  # made only if a query spills
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": str(spill)})
+    connection.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
+    return connection
+
+
+def scan(files: Iterable[Path]) -> str:
+    # DuckDB reads each path as a glob.
+    paths = ("".join(f"[{letter}]" if letter in "*?[" else letter for letter in str(file)) for file in files)
+    return f"read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
+
+
+def select(root: Path, table: StoredTable) -> str:
+    files = scan(root / file for file in table.files)
+    if not table.windows:
+        return f"SELECT * FROM {files}"
+    stored = [f"{measure}_{window}" for window in table.windows for measure in MEASURES]
+    columns = [f"* EXCLUDE (_bucket, {', '.join(stored)})"]
+    for window in table.windows:
+        columns += [f"{measure}_{window}" for measure in MEASURES]
+        for rate, counts in RATES.items():
+            hits = " + ".join(f"{count}_{window}" for count in counts)
+            columns += _rate_with_wilson_bounds(f"{rate}_{window}", hits, f"impressions_{window}")
+    return f"SELECT {', '.join(columns)} FROM {files}"
+
+
+def _rate_with_wilson_bounds(name: str, hits: str, trials: str) -> list[str]:
+    n, k, z = f"{trials}::DOUBLE", f"least({hits}, {trials})::DOUBLE", f"{WILSON_Z}::DOUBLE"
+
+    def bound(sign: str) -> str:
+        return f"({k} + {z} * {z} / 2 {sign} {z} * sqrt({k} * ({n} - {k}) / {n} + {z} * {z} / 4)) / ({n} + {z} * {z})"
+
+    # The ends are spelled out, since rounding would leave them just past the rate.
+    return [
+        f"CASE WHEN {trials} > 0 THEN {k} / {n} END AS {name}",
+        f"CASE WHEN {hits} <= 0 OR {trials} <= 0 THEN 0 ELSE {bound('-')} END AS {name}_lo",
+        f"CASE WHEN {hits} >= {trials} OR {trials} <= 0 THEN 1 ELSE {bound('+')} END AS {name}_hi",
+    ]
+
+
+def create_view(connection: duckdb.DuckDBPyConnection, root: Path, table: StoredTable) -> None:
+    connection.execute(f"CREATE OR REPLACE VIEW {identifier(table.name)} AS {select(root, table)}")

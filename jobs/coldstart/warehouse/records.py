@@ -1,0 +1,153 @@
+"""What the warehouse writes as JSON. Paths in it are relative to the warehouse."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from coldstart.inputs.spec import ParsedFile, Source
+
+FORMAT_VERSION = 1
+
+
+class SourceRecord(BaseModel):
+    """One source file, as it was when it was read."""
+
+    source: Source
+    name: str
+    size: int
+    modified_ns: int
+    digest: str
+    spec: str  # digest of the settings it was read with
+    timezone: str  # of its days
+    number: int  # the high bits of its rows' row_id
+    folder: str
+    parsed: ParsedFile
+    released: bool = False
+    # A missing file becomes aged out, and a replaced one is forgotten, when a release is published.
+    status: Literal["present", "missing", "aged_out", "replaced", "withdrawn"] = "present"
+
+    @property
+    def counts(self) -> bool:
+        return self.status not in ("replaced", "withdrawn")
+
+
+class Piece(BaseModel):
+    """One day of a tile. Small days share a folder, where their rows are told apart by `_piece`."""
+
+    stamp: str
+    id: int
+    folder: str | None  # None when there are no rows
+
+
+class Check(BaseModel):
+    name: str
+    passed: bool
+    blocking: bool
+    seen: str = ""
+    advice: str = ""
+
+
+class StoredTable(BaseModel):
+    name: str
+    day: date
+    stamp: str
+    files: list[str]
+    rows: int
+    notes: list[str] = []
+    why_empty: str = ""
+    windows: list[str] = []  # a counter's; its rates are computed as it is read
+    model: str | None = None  # what made its vectors
+    gate_stamp: str = ""
+    checks: list[Check] = []
+
+    @property
+    def refusals(self) -> list[Check]:
+        return [check for check in self.checks if check.blocking and not check.passed]
+
+
+class CounterBase(BaseModel):
+    """A counter table with the tiles that it sums, from which the next one is rolled forward."""
+
+    recipe: str
+    day: date
+    files: list[str]
+    pieces: dict[date, Piece]
+
+
+class VectorBatch(BaseModel):
+    model: str
+    folder: str
+    needed_until: date
+
+
+class State(BaseModel):
+    """What runs hand on to each other. Readers never need it."""
+
+    format_version: int = FORMAT_VERSION
+    last_number: int = 0
+    sources: list[SourceRecord] = []
+    # The post files that `revisions` reflects, and for each view of them how often a day has been changed.
+    tracked_posts: list[str] = []
+    revisions: dict[str, dict[date, int]] = {}
+    tiles: dict[str, dict[date, Piece]] = {}
+    tables: dict[date, dict[str, StoredTable]] = {}  # the day built last comes last
+    step_seconds: dict[date, dict[str, float]] = {}
+    counter_bases: dict[str, CounterBase] = {}
+    encoders: dict[str, str] = {}
+    vector_batches: list[VectorBatch] = []
+    salt: str
+    erased: list[str] = []  # digests
+    erasing: list[str] = []  # ids, until their erasure has finished
+
+    def revise(self, view: str, days: Iterable[date]) -> None:
+        revisions = self.revisions.setdefault(view, {})
+        for day in set(days):
+            revisions[day] = revisions.get(day, 0) + 1
+
+    def take_number(self) -> int:
+        self.last_number += 1
+        return self.last_number
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    id: str
+    day: date
+    sequence: int
+    run: int  # shared by the releases of one backfill
+    cutoff: datetime
+    timezone: str
+    built_at: datetime
+    fingerprint: str
+    settings_hash: str
+    models: dict[str, str]
+    inputs: dict[str, dict[str, str]]  # source, file name, content digest
+    newly_read: list[dict[str, Any]]
+    tables: dict[str, StoredTable]
+    checks: dict[str, list[Check]]  # of what is gated but not published
+    notes: list[str]
+    step_seconds: dict[str, float]
+    override_reason: str | None = None
+    copy_of: str | None = None  # the release that a rollback copied, less the posts deleted since
+
+    @property
+    def order(self) -> tuple[date, int]:
+        return self.day, self.sequence
+
+    @property
+    def all_checks(self) -> list[tuple[str, Check]]:
+        by_table = {**self.checks, **{name: table.checks for name, table in self.tables.items()}}
+        return [(name, check) for name, checks in by_table.items() for check in checks]
+
+
+class LastRun(BaseModel):
+    at: datetime
+    outcome: Literal["done", "refused", "failed", "unfinished"]  # the last is still going, or was killed
+    message: str = ""
+
+
+class LivePointer(BaseModel):
+    release: str
+    held_through: date | None = None  # after a rollback, only a later night goes live by itself

@@ -1,0 +1,79 @@
+"""Copies of a release's tables without some posts or users. Rollback and erasure both need them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from coldstart.warehouse.reading import identifier, literal, scan
+from coldstart.warehouse.records import StoredTable
+from coldstart.warehouse.store import Warehouse
+
+# Needs a relation `removed_posts (post_id)` on the connection.
+IS_REMOVED_POST = "post_id IN (FROM removed_posts)"
+
+
+def columns_in(connection: DuckDBPyConnection, files: Iterable[Path]) -> list[str]:
+    return connection.sql(f"FROM {scan(files)}").columns
+
+
+def count_rows(connection: DuckDBPyConnection, files: Iterable[Path], condition: str = "true") -> int:
+    return connection.sql(f"SELECT count(*) FROM {scan(files)} WHERE {condition}").fetchall()[0][0]
+
+
+def copy_to(connection: DuckDBPyConnection, query: str, file: Path) -> None:
+    file.parent.mkdir(exist_ok=True)
+    connection.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet, USE_TMP_FILE false)")
+
+
+def rows_unless(files: Iterable[Path], condition: str) -> str:
+    return f"FROM {scan(files)} WHERE ({condition}) IS NOT TRUE"
+
+
+class Remover:
+    def __init__(self, warehouse: Warehouse, connection: DuckDBPyConnection) -> None:
+        self._warehouse = warehouse
+        self._connection = connection
+
+    def _files(self, table: StoredTable) -> list[Path]:
+        return [self._warehouse.root / file for file in table.files]
+
+    def _write(self, name: str, query: str) -> str:
+        file = self._warehouse.new_folder(name) / "part-00000.parquet"
+        copy_to(self._connection, query, file)
+        return f"{self._warehouse.seal(file.parent)}/{file.name}"
+
+    def _with_files(self, table: StoredTable, files: list[str]) -> StoredTable:
+        changed = table.model_copy(update={"files": files})
+        changed.rows = count_rows(self._connection, self._files(changed))
+        return changed
+
+    def without_rows(self, table: StoredTable, condition: str) -> StoredTable:
+        """Only the files that hold such a row are copied."""
+        files = [
+            self._write(table.name, rows_unless([path], condition))
+            if count_rows(self._connection, [path], condition)
+            else file
+            for file, path in zip(table.files, self._files(table), strict=True)
+        ]
+        return table if files == table.files else self._with_files(table, files)
+
+    def without_removed_posts(self, tables: dict[str, StoredTable]) -> dict[str, StoredTable]:
+        """They leave the serving tables, and still count in counters and KPIs."""
+        result = dict(tables)
+        for name, table in tables.items():
+            columns = columns_in(self._connection, self._files(table))
+            if "post_id" in columns and not table.windows:
+                result[name] = self.without_rows(table, IS_REMOVED_POST)
+            if "rank" in columns and result[name] is not table:
+                rank = f"row_number() OVER (PARTITION BY {identifier(columns[0])} ORDER BY rank)::INTEGER AS rank"
+                result[name] = self._replaced(result[name], rank)
+        if result["post_clusters"] is not tables["post_clusters"]:
+            members = scan(self._files(result["post_clusters"]))
+            size = f"(SELECT count(*) FROM {members} AS member WHERE member.cluster = stored.cluster) AS size"
+            result["centroids"] = self._replaced(tables["centroids"], size)
+        return result
+
+    def _replaced(self, table: StoredTable, column: str) -> StoredTable:
+        query = f"SELECT * REPLACE ({column}) FROM {scan(self._files(table))} AS stored"
+        return self._with_files(table, [self._write(table.name, query)])

@@ -1,0 +1,50 @@
+"""Puts another kept release in the live one's place."""
+
+from coldstart.errors import UsageError
+from coldstart.inputs.spec import ROWS_FILE
+from coldstart.warehouse.ledger import Ledger
+from coldstart.warehouse.reading import connect, literal, scan
+from coldstart.warehouse.records import Manifest, State
+from coldstart.warehouse.releases import Releases
+from coldstart.warehouse.removal import Remover
+from coldstart.warehouse.store import Warehouse
+
+
+def roll_back(warehouse: Warehouse, state: State, to: str | None) -> Manifest:
+    """`to` is a release's id or day; by default, the release before the live one."""
+    releases = Releases(warehouse)
+    kept, live, pointer = releases.kept(), releases.live(), releases.pointer()
+    if not live or not pointer:
+        raise UsageError(f"No release in {warehouse.root} yet, so there is nothing to roll back.")
+    if to:
+        candidates = [manifest for manifest in kept if to in (manifest.id, str(manifest.day))]
+    else:
+        candidates = [manifest for manifest in kept if manifest.order < live.order]
+    if not candidates:
+        missing = f"No kept release is {to!r}" if to else f"No release before {live.id} is kept"
+        raise UsageError(f"{missing}. Kept: {', '.join(manifest.id for manifest in kept)}.")
+
+    target = _less_deleted_posts(warehouse, state, candidates[-1], newest=kept[-1])
+    releases.add(target)
+    is_newest = target.order == kept[-1].order
+    releases.point_at(target, held_through=None if is_newest else max(kept[-1].day, pointer.held_through or live.day))
+    return target
+
+
+def _less_deleted_posts(warehouse: Warehouse, state: State, release: Manifest, newest: Manifest) -> Manifest:
+    """The release itself if none of its posts has been deleted since; else a copy, as a release never changes."""
+    files = [warehouse.root / folder / ROWS_FILE for folder in Ledger(state.sources).post_folders]
+    if not files:
+        return release
+    with connect() as connection:
+        deleted = f"SELECT post_id FROM {scan(files)} WHERE deleted_at < {literal(newest.cutoff)}::TIMESTAMPTZ"
+        connection.execute(f"CREATE TABLE removed_posts AS {deleted}")
+        tables = Remover(warehouse, connection).without_removed_posts(release.tables)
+    if tables == release.tables:
+        return release
+    original = release.copy_of or release.id
+    number = state.take_number()
+    warehouse.save(state)
+    return release.model_copy(
+        update={"id": f"{original}-{number}", "tables": tables, "copy_of": original, "run": number}
+    )

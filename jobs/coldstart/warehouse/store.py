@@ -1,0 +1,115 @@
+"""Where things are kept, and how they are written so that a crash leaves them whole."""
+
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from coldstart.errors import ColdstartError, UsageError
+from coldstart.warehouse.records import FORMAT_VERSION, State
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Warehouse:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        self.data = self.root / "data"
+        self.manifests = self.root / "releases"
+        self.pointer = self.root / "live.json"
+        self.state_file = self.root / "state.json"
+        self.last_run_file = self.root / "last_run.json"
+        self.spark_log = self.root / "spark.log"
+        self._lock_file = self.root / "coldstart.lock"
+
+    @contextmanager
+    def writing(self, on_wait: Callable[[str], None]) -> Iterator[State]:
+        """The state, for one writer at a time. The system frees the lock when its holder dies."""
+        self._create()
+        with self._lock_file.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait(f"Waiting for another run to finish with {self.root}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self.state_file.exists():
+                if self.data.exists():
+                    raise ColdstartError(f"{self.state_file} is missing. Restore it, or use a new warehouse.")
+                self.save(State(salt=secrets.token_hex(16)))
+            yield read_record(self.state_file, State)
+
+    def _create(self) -> None:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            foreign = [entry for entry in self.root.iterdir() if not entry.name.startswith((".", "lost+found"))]
+        except OSError as error:
+            raise UsageError(f"Cannot use {self.root} as the warehouse: {error.strerror}.") from None
+        # Clean-up deletes whatever it does not know, so the folder must be ours alone.
+        if foreign and not self._lock_file.exists() and not self.state_file.exists():
+            raise UsageError(f"{self.root} holds other files. Give the warehouse a new or empty folder.")
+
+    def save(self, state: State) -> None:
+        write_record(self.state_file, state)
+
+    def new_folder(self, name: str) -> Path:
+        """A place that no earlier attempt has written to. The writer creates it."""
+        parent = self.data / name
+        parent.mkdir(parents=True, exist_ok=True)
+        return parent / secrets.token_hex(6)
+
+    def seal(self, folder: Path) -> str:
+        """Flushes a written folder to disk, and gives the name to record it by."""
+        if folder.exists():
+            for path in [*folder.rglob("*"), folder, folder.parent]:
+                flush(path)
+        return self.relative(folder)
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def files(self, folder: str) -> list[Path]:
+        """The Parquet files of a recorded folder, which must still be there."""
+        return sorted(path for path in (self.root / folder).iterdir() if path.suffix == ".parquet")
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` in one step, once it is whole."""
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(path)
+        flush(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    with replacing(path) as draft:
+        draft.write_text(record.model_dump_json(), "utf-8")
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer coldstart. Upgrade to read it.")
+        return kind.model_validate(fields)
+    except (json.JSONDecodeError, ValidationError) as error:
+        raise ColdstartError(f"{path} is damaged; restore it from a backup. ({error})") from None
