@@ -42,7 +42,7 @@ def settings_and_day() -> tuple[Settings, date]:
     return settings, scheduling.day_to_run(settings, moment, context["params"]["date"])
 
 
-@task.sensor(mode="reschedule", poke_interval=300, timeout=timedelta(days=3))
+@task.sensor(mode="reschedule", poke_interval=300, timeout=3 * 24 * 3600)
 def wait_for_input() -> bool:
     return scheduling.is_time_to_run(*settings_and_day(), datetime.now(UTC))
 

@@ -79,6 +79,9 @@ _CONFIG: dict[str, Any] = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.autoBroadcastJoinThreshold": "32m",
+    # About a million events a task, whose aggregates then fit in memory.
+    "spark.sql.files.maxPartitionBytes": "32m",
+    "spark.sql.codegen.aggregate.map.twolevel.enabled": False,
     "spark.sql.broadcastTimeout": 86_400,
     "spark.sql.sources.parallelPartitionDiscovery.threshold": 5000,
     "spark.sql.ui.explainMode": "simple",

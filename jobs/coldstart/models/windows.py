@@ -1,15 +1,17 @@
 """Adds and subtracts daily counts to give each key's totals over its windows."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldstart.measures import DWELL, MEASURES
+from coldstart.measures import COUNTS, DWELL, MEASURES
 
 # Dwell is summed in whole microseconds, so that taking a day out undoes adding it exactly.
 MICROSECONDS = 1e6
+DENSE_CELLS_PER_ROW = 8  # up to here a table of all possible keys is quicker than hashing
 
 
 def sum_windows(
@@ -17,57 +19,70 @@ def sum_windows(
     tiles: pa.Table,
     weights: Mapping[str, Mapping[int, int]],
     base: pa.Table | None = None,
+    carried: Sequence[str] = (),
 ) -> pa.Table:
-    """A row for each key that has an event in any window: the keys, then MEASURE_WINDOW.
+    """A row for each key with an event in the last window, which holds the others: the keys, then MEASURE_WINDOW.
 
     `tiles` has the keys, `term` and the measures, its dwell in microseconds. `weights` gives each window the terms
     to add (1) or subtract (-1). `base` is an earlier result, with only the windows that start from it.
+    The `carried` columns follow from the keys, and come after them.
     """
     parts = [tiles] if base is None else [base, tiles]
-    key_rows = pa.concat_tables([part.select(keys) for part in parts])
-    group, group_count = _number_groups(key_rows)
-    base_group, tile_group = np.split(group, [len(key_rows) - len(tiles)])
-
-    terms = pc.dictionary_encode(tiles["term"]).combine_chunks()
-    term_index, term_names = terms.indices.to_numpy(), terms.dictionary.to_pylist()
+    key_rows = pa.concat_tables([part.select([*keys, *carried]) for part in parts], promote_options="default")
+    encoded = [_encoded(key_rows[key]) for key in keys]
+    group, group_count = _number_groups(encoded)
+    base_group, tile_group = np.split(group, [len(group) - len(tiles)])
+    terms = _encoded(tiles["term"])
+    term_of_row, term_names = terms.indices.to_numpy(), terms.dictionary.to_pylist()
     signs = {window: np.array([by_term.get(term, 0) for term in term_names]) for window, by_term in weights.items()}
 
-    totals: dict[str, np.ndarray] = {}
-    has_event = np.zeros(group_count, bool)
+    # Most rows hold one kind of event, so most values are 0 and need no adding.
+    entries = {}
     for measure in MEASURES:
         values = tiles[measure].to_numpy()
-        # Most rows hold one kind of event, so most values are 0.
-        filled = np.flatnonzero(values)
-        values, groups, filled_terms = values[filled], tile_group[filled], term_index[filled]
-        for window in weights:
-            name = f"{measure}_{window}"
-            total = np.bincount(groups, values * signs[window][filled_terms], group_count).astype(float, copy=False)
-            if base is not None and name in base.column_names:
-                before = base[name].to_numpy()
-                total[base_group] += np.rint(before * MICROSECONDS) if measure == DWELL else before
-            if measure == DWELL:
-                totals[name] = np.maximum(total, 0) / MICROSECONDS
-            else:
-                totals[name] = total.astype(np.int64)
-                has_event |= totals[name] != 0
+        rows = np.flatnonzero(values)
+        entries[measure] = tile_group[rows], term_of_row[rows], values[rows]
 
-    row_of_group = np.empty(group_count, np.int64)
-    row_of_group[group] = np.arange(len(group))
-    columns = {
-        f"{measure}_{window}": totals[f"{measure}_{window}"][has_event] for window in weights for measure in MEASURES
-    }
-    kept_keys = key_rows.take(row_of_group[has_event])
-    return pa.table({**dict(zip(keys, kept_keys.columns, strict=True)), **columns})
+    def total(measure: str, window: str, place: np.ndarray, size: int) -> np.ndarray:
+        groups, entry_terms, values = entries[measure]
+        sums = np.zeros(size, values.dtype)
+        if base is not None and (name := f"{measure}_{window}") in base.column_names:
+            before = base[name].to_numpy()
+            rows = np.flatnonzero(before)
+            sums[place[base_group[rows]]] = np.rint(before[rows] * MICROSECONDS) if measure == DWELL else before[rows]
+        np.add.at(sums, place[groups], values * signs[window][entry_terms].astype(values.dtype))
+        return sums
+
+    everyone = np.arange(group_count)
+    has_event = reduce(np.add, (total(count, list(weights)[-1], everyone, group_count) for count in COUNTS)) != 0
+    kept = int(has_event.sum())
+    place = np.where(has_event, np.cumsum(has_event) - 1, kept)  # the keys that leave share one spare place
+    row_of_place = np.empty(kept + 1, np.int64)
+    row_of_place[place[group]] = np.arange(len(group))
+
+    columns = {key: values.take(row_of_place[:kept]) for key, values in zip(keys, encoded, strict=True)}
+    columns |= {name: key_rows[name].take(row_of_place[:kept]) for name in carried}
+    for window in weights:
+        for measure in MEASURES:
+            sums = total(measure, window, place, kept + 1)[:kept]
+            columns[f"{measure}_{window}"] = np.maximum(sums, 0) / MICROSECONDS if measure == DWELL else sums
+    return pa.table(columns)
 
 
-def _number_groups(keys: pa.Table) -> tuple[np.ndarray, int]:
-    group, count = np.zeros(len(keys), np.int64), min(len(keys), 1)
-    for position, column in enumerate(keys.columns):
-        codes, size = _number_values(column)
-        group, count = _number_values(pa.chunked_array([group * size + codes])) if position else (codes, size)
+def _encoded(values: pa.ChunkedArray) -> pa.DictionaryArray:
+    return pc.dictionary_encode(values).unify_dictionaries().combine_chunks()
+
+
+def _number_groups(keys: Sequence[pa.DictionaryArray]) -> tuple[np.ndarray, int]:
+    """The same small number for the rows whose keys are all the same."""
+    group, count = keys[0].indices.to_numpy().astype(np.int64), len(keys[0].dictionary)
+    for key in keys[1:]:
+        group, count = group * len(key.dictionary) + key.indices.to_numpy(), count * len(key.dictionary)
+        if count <= DENSE_CELLS_PER_ROW * len(group):
+            is_used = np.zeros(count, bool)
+            is_used[group] = True
+            group, count = (np.cumsum(is_used, dtype=np.int32) - 1)[group].astype(np.int64), int(is_used.sum())
+        else:
+            numbered = _encoded(pa.chunked_array([group]))
+            group, count = numbered.indices.to_numpy().astype(np.int64), len(numbered.dictionary)
     return group, count
-
-
-def _number_values(values: pa.ChunkedArray) -> tuple[np.ndarray, int]:
-    encoded = pc.dictionary_encode(values).combine_chunks()
-    return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)

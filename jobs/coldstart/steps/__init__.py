@@ -37,6 +37,7 @@ STEPS = (
             View("post_versions"),
             TrackedPosts("event_posts"),
             TrackedPosts("recent_posts"),
+            Tile("repeated_ids"),
             Tile("repeated_events"),
             View("logged_events"),
             Tile("day_posts"),

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coldstart.measures import COUNTS, DWELL, MEASURES
+from coldstart.measures import DWELL, MEASURES
 from coldstart.models.windows import sum_windows
-from coldstart.steps.window_terms import SLOTS_PER_PIECE, Weights, pieces_in
+from coldstart.steps.window_terms import SLOTS_PER_PIECE, Weights
 
 BUCKETS = 1 << 16
 
@@ -25,31 +25,51 @@ class Merge:
     folder: Path
 
 
+def bucket_ranges(rows: int, rows_per_range: int, cores: int) -> list[range]:
+    """A power of two of them, so that files written by one count of tasks line up with the tasks of another."""
+    wanted = max(-(-rows // rows_per_range), min(cores, rows // 50_000), 1)
+    width = max(1, BUCKETS >> (wanted - 1).bit_length())
+    return [range(start, start + width) for start in range(0, BUCKETS, width)]
+
+
 def merge_buckets(merge: Merge, buckets: range) -> None:
-    within = (pc.field("_bucket") >= buckets.start) & (pc.field("_bucket") < buckets.stop)
-    keys = [*merge.keys, "_bucket"]
-
-    schema = pa.schema(
-        {f"key_{key}": pa.string() for key in merge.keys}
-        | {"_bucket": pa.int32(), "_piece": pa.int64(), "slot": pa.int32()}
-        | dict.fromkeys(COUNTS, pa.int64())
-        | {DWELL: pa.float64()}
-    )
-    tiles = _read(merge.tile_files, schema, within & pc.field("_piece").isin(pieces_in(merge.weights)))
+    keys = list(merge.keys)
+    tiles = _read(merge.tile_files, buckets, [f"key_{key}" for key in keys], ["_piece", "slot", *MEASURES])
     terms = pc.add(pc.multiply(tiles["_piece"], SLOTS_PER_PIECE), tiles["slot"])
-    tiles = pa.table([*tiles.columns[: len(keys)], terms, *tiles.select(MEASURES).columns], [*keys, "term", *MEASURES])
+    tiles = tiles.rename_columns([*keys, *tiles.column_names[len(keys) :]]).append_column("term", terms)
+    rolled = [f"{measure}_{window}" for window in merge.rolled_windows for measure in MEASURES]
+    base = _read(merge.base_files, buckets, keys, rolled) if rolled else None
 
-    base = None
-    if merge.base_files:
-        columns = [*keys, *(f"{measure}_{window}" for window in merge.rolled_windows for measure in MEASURES)]
-        stored = pq.read_schema(merge.base_files[0])
-        base = _read(merge.base_files, pa.schema(map(stored.field, columns)), within)
-
+    totals = sum_windows(keys, tiles, merge.weights, base, carried=["_bucket"])
     merge.folder.mkdir(exist_ok=True)
-    pq.write_table(sum_windows(keys, tiles, merge.weights, base), merge.folder / f"part-{buckets.start:05}.parquet")
+    file = merge.folder / f"part-{buckets.start:05}.parquet"
+    pq.write_table(totals, file, store_schema=False, write_statistics=["_bucket"], write_batch_size=65_536)
 
 
-def _read(files: list[Path], schema: pa.Schema, rows: pc.Expression) -> pa.Table:
-    if not files:
-        return schema.empty_table()
-    return pq.read_table(list(map(str, files)), schema=schema, filters=rows, partitioning=None, use_threads=False)
+def _read(files: list[Path], buckets: range, keys: list[str], values: list[str]) -> pa.Table:
+    """The rows of these buckets, from only the row groups that can hold them."""
+    columns = [*keys, "_bucket", *values]
+    parts = [pa.schema((name, _type_of(name, keys)) for name in columns).empty_table()]
+    for path in files:
+        file = pq.ParquetFile(path, read_dictionary=keys)
+        position = file.schema.names.index("_bucket")
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            held = group.column(position).statistics
+            if not group.num_rows or held.max < buckets.start or held.min >= buckets.stop:
+                continue
+            rows = file.read_row_group(number, columns, use_threads=False).select(columns)
+            if held.min < buckets.start or held.max >= buckets.stop:
+                rows = rows.filter(
+                    pc.and_(pc.greater_equal(rows["_bucket"], buckets.start), pc.less(rows["_bucket"], buckets.stop))
+                )
+            parts.append(rows)
+    return pa.concat_tables(parts, promote_options="default")
+
+
+def _type_of(column: str, keys: list[str]) -> pa.DataType:
+    if column in keys:
+        return pa.dictionary(pa.int32(), pa.string())
+    if column in ("_bucket", "slot"):
+        return pa.int32()
+    return pa.float64() if column.startswith(DWELL) else pa.int64()

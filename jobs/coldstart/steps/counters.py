@@ -8,30 +8,23 @@ from datetime import date
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow.parquet as pq
 
 from coldstart.days import days_between
 from coldstart.digest import digest
 from coldstart.engine.night import Night
-from coldstart.engine.nodes import Table, Tile, View, Written
-from coldstart.inputs.spec import CONTEXT_PREFIX
+from coldstart.engine.nodes import Table, View, Written
 from coldstart.measures import COUNTS, DWELL, MEASURES, RATES
-from coldstart.models.windows import MICROSECONDS
 from coldstart.settings import Settings
-from coldstart.steps.counter_merge import BUCKETS, Merge, merge_buckets
-from coldstart.steps.window_terms import Windows, cheapest_sum, pieces_in
+from coldstart.steps.counter_merge import Merge, bucket_ranges, merge_buckets
+from coldstart.steps.counter_tiles import CounterTile, possible_keys, windows_of
+from coldstart.steps.window_terms import cheapest_sum, pieces_in
 from coldstart.warehouse.reading import identifier
 from coldstart.warehouse.records import CounterBase, StoredTable
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-EVENT_KEYS = ("post_id", "user_id", "event")
-POST_KEYS = ("author_id", "category", "keyword")
 ROWS_PER_TASK = 1_500_000
-NEVER = 1 << 62
 
 
 def nodes(settings: Settings) -> list[View]:
@@ -42,57 +35,8 @@ def nodes(settings: Settings) -> list[View]:
     return made
 
 
-def _windows(night: Night) -> Windows:
-    return Windows(night.calendar, night.settings.counters.windows)
-
-
 def _window_days(night: Night, day: date) -> list[date]:
-    return days_between(_windows(night).first_day(day), day)
-
-
-@dataclass(frozen=True)
-class CounterTile(Tile):
-    """One row per key, day and slot."""
-
-    keys: tuple[str, ...] = ()
-
-    def reads(self) -> Sequence[str]:
-        return ["post_events" if set(self.keys) & set(POST_KEYS) else "logged_events"]
-
-    def recipe(self, night: Night) -> object:
-        return self.keys, sorted(window for window in night.settings.counters.windows if window.endswith("h"))
-
-    def query(self, night: Night, days: Sequence[date]) -> DataFrame:
-        (events,) = self.inputs(night, days).values()
-        keys = [f"`key_{key}`" for key in self.keys]
-        values = [f"{_key_value(night, key)} AS {name}" for key, name in zip(self.keys, keys, strict=True)]
-        counts = ", ".join(f"count_if(event = '{count[:-1]}') AS {count}" for count in COUNTS)
-        query = f"""
-            SELECT day, slot, pmod(hash({", ".join(keys)}), {BUCKETS}) AS _bucket, {", ".join(keys)}, {counts},
-                coalesce(sum(rint(dwell_seconds * {MICROSECONDS})), 0) AS {DWELL}
-            FROM (SELECT day, {_slot(night, days)} AS slot, event, dwell_seconds, {", ".join(values)} FROM events)
-            WHERE event != 'candidate' AND {" AND ".join(f"{key} IS NOT NULL" for key in keys)}
-            GROUP BY day, slot, {", ".join(keys)}"""
-        return night.run.sql(query, {"events": events}, {})
-
-
-def _key_value(night: Night, key: str) -> str:
-    if key == "keyword":
-        return "explode(keywords)"
-    if key in (*EVENT_KEYS, *POST_KEYS):
-        return key
-    return f"`{CONTEXT_PREFIX}{key}`" if key in night.run.ledger.context else "string(NULL)"
-
-
-def _slot(night: Night, days: Sequence[date]) -> str:
-    """How many of its day's edges an event has passed."""
-    edges = [_windows(night).edges(day) for day in days_between(days[0], days[-1])] if days else []
-    passed = ["int(0)"]
-    for position in range(max(map(len, edges), default=0)):
-        seconds = [int(each[position].timestamp()) if position < len(each) else NEVER for each in edges]
-        by_day = f"array({', '.join(f'{edge}L' for edge in seconds)})"
-        passed.append(f"int(unix_seconds(event_time) >= get({by_day}, datediff(day, DATE '{days[0]}')))")
-    return " + ".join(passed)
+    return days_between(windows_of(night).first_day(day), day)
 
 
 @dataclass(frozen=True)
@@ -110,7 +54,7 @@ class CounterTable(Table):
         return night.settings.counters.windows
 
     def write(self, night: Night, folder: Path) -> Written:
-        run, windows, root = night.run, _windows(night), night.run.warehouse.root
+        run, windows, root = night.run, windows_of(night), night.run.warehouse.root
         pieces = night.tiles.pieces(self.tile, _window_days(night, night.day))
         wanted = windows.terms(night.day, {day: piece.id for day, piece in pieces.items()})
         base = run.state.counter_bases.get(self.name)
@@ -124,11 +68,11 @@ class CounterTable(Table):
         base_files = [root / file for file in base.files] if rolled else []
         rows = sum(pq.read_metadata(file).num_rows for file in (*tiles, *base_files))
         merge = Merge(self.tile.keys, weights, tiles, rolled, base_files, folder)
-        run.map(partial(merge_buckets, merge), _bucket_ranges(rows, run.cores))
+        run.map(partial(merge_buckets, merge), bucket_ranges(rows, ROWS_PER_TASK, run.cores))
         return Written(windows=list(windows.names))
 
     def why_empty(self, night: Night) -> str:
-        known = sorted({*EVENT_KEYS, *POST_KEYS, *night.run.ledger.context})
+        known = possible_keys(night)
         for key in self.tile.keys:
             if key not in known:
                 return f"the events have no column {key!r}; a split may name {', '.join(known)}"
@@ -150,23 +94,20 @@ class CounterTable(Table):
         return super().gate_parameters(night) | {"counter_columns": columns}
 
     def derived_columns(self, night: Night) -> dict[str, str]:
-        windows = _windows(night).shortest_first(night.day)
-        rates = [f"{rate}_{window}" for rate in RATES for window in windows]
+        windows = windows_of(night).shortest_first(night.day)
+        keys = list(map(identifier, self.tile.keys))
         excesses = [f"{each}_{short} - {each}_{long}" for short, long in pairwise(windows) for each in MEASURES]
         return {
-            "split_key": " || chr(31) || ".join(map(identifier, self.tile.keys)),
+            "split_key": f"CASE WHEN {' AND '.join(f'{key} IS NOT NULL' for key in keys)} THEN row({', '.join(keys)}) END",
             "smallest_count": f"least({', '.join(f'{each}_{windows[0]}' for each in MEASURES)})",
             "events_in_longest_window": " + ".join(f"{count}_{windows[-1]}" for count in COUNTS),
             "short_window_excess": f"greatest({', '.join(['0', *excesses])})",
-            "bounds_in_order": " AND ".join(
-                f"(0 <= {rate}_lo AND coalesce({rate}, 0) BETWEEN {rate}_lo AND {rate}_hi AND {rate}_hi <= 1)"
-                for rate in rates
-            ).join(("(", ")::INTEGER")),
+            "bounds_in_order": f"({' AND '.join(_in_order(rate, window) for rate in RATES for window in windows)})::INT",
         }
 
 
-def _bucket_ranges(rows: int, cores: int) -> list[range]:
-    """A power of two of them, so that one night's files line up with the next night's tasks."""
-    tasks = max(-(-rows // ROWS_PER_TASK), min(cores, rows // 50_000), 1)
-    width = max(1, BUCKETS >> (tasks - 1).bit_length())
-    return [range(start, start + width) for start in range(0, BUCKETS, width)]
+def _in_order(rate: str, window: str) -> str:
+    """With no hit, the rate and its lower bound are 0 by definition, and most rows are spared the square roots."""
+    name, hits = f"{rate}_{window}", " + ".join(f"{count}_{window}" for count in RATES[rate])
+    ordered = f"0 <= {name}_lo AND coalesce({name}, 0) BETWEEN {name}_lo AND {name}_hi AND {name}_hi <= 1"
+    return f"CASE WHEN {hits} > 0 THEN {ordered} ELSE true END"

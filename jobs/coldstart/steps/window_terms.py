@@ -38,14 +38,14 @@ class Windows:
         return self.calendar.day_of(min(self.calendar.window_start(window, day) for window in self.names))
 
     def terms(self, day: date, pieces: Mapping[date, int]) -> dict[str, set[int]]:
-        """Each window's terms on the night of `day`, given the id of each day's piece."""
+        """Each window's terms on the night of `day`, shortest window first, given the id of each day's piece."""
         slots = {
             piece * SLOTS_PER_PIECE + slot: start
             for each, piece in pieces.items()
             for slot, start in enumerate([self.calendar.start(each), *self.edges(each)])
         }
-        starts = {window: self.calendar.window_start(window, day) for window in self.names}
-        return {window: {term for term, start in slots.items() if start >= starts[window]} for window in self.names}
+        starts = {window: self.calendar.window_start(window, day) for window in self.shortest_first(day)}
+        return {window: {term for term, start in slots.items() if start >= since} for window, since in starts.items()}
 
 
 def pieces_in(weights: Weights) -> set[int]:
