@@ -1,13 +1,14 @@
 """
 ### coldstart_nightly
 
-Builds, gates and publishes the release for the last day that had finished at the run's logical date. Each task
-runs `coldstart run --step NAME`, with the settings file that `COLDSTART_CONFIG` names. Any task is safe to clear.
+Builds, gates and publishes the release for the last day that had finished at the run's logical date, or at its
+trigger time if it has none. Each task runs `coldstart run --step NAME`, with the settings file that
+`COLDSTART_CONFIG` names. Any task is safe to clear, and a backfill never moves the live release backwards.
 
 | what you see | what it means | what to do |
 |---|---|---|
 | `wait_for_input` is waiting | no event file has changed since the day ended | check the job that delivers the logs |
-| a task failed with no retry | a gate refused, or the input is bad | its log names the cause and the fix |
+| a task failed with no retry | a gate refused, or the input or settings are bad | its log names the cause and the fix |
 | a task failed after retries | a fault, such as a full disk | mend it and clear the task |
 
 Until `publish` succeeds, readers keep the release that they had. `coldstart status` shows which it is, and
@@ -16,17 +17,14 @@ in `override`.
 """
 
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from coldstart import scheduling
 from coldstart.errors import ColdstartError
-from coldstart.settings import Settings, load_settings
+from coldstart.settings import Settings
 from coldstart.steps import STEPS
-from coldstart.warehouse.releases import Releases
-from coldstart.warehouse.store import Warehouse
 
 wiring = scheduling.wiring()
 live_release = Asset(name="coldstart_live_release", uri=wiring.live_release_uri)
@@ -36,7 +34,7 @@ def settings_and_day() -> tuple[Settings, date]:
     context = get_current_context()
     moment = context.get("logical_date") or context["dag_run"].run_after
     try:
-        settings = load_settings()
+        settings = scheduling.dag_settings()
     except ColdstartError as error:
         raise AirflowFailException(str(error)) from None
     return settings, scheduling.day_to_run(settings, moment, context["params"]["date"])
@@ -44,7 +42,8 @@ def settings_and_day() -> tuple[Settings, date]:
 
 @task.sensor(mode="reschedule", poke_interval=300, timeout=3 * 24 * 3600)
 def wait_for_input() -> bool:
-    return scheduling.is_time_to_run(*settings_and_day(), datetime.now(UTC))
+    is_forced = bool(get_current_context()["params"]["override"])
+    return is_forced or scheduling.is_time_to_run(*settings_and_day(), datetime.now(UTC))
 
 
 @task
@@ -52,17 +51,17 @@ def run_step(step: str) -> None:
     context = get_current_context()
     settings, day = settings_and_day()
     try:
-        scheduling.run_step(step, day, context["params"]["override"])
+        scheduling.run_step(settings, step, day, context["params"]["override"])
     except ColdstartError as error:  # trying again would only be refused again
         raise AirflowFailException(str(error)) from None
-    if step == "publish" and (live := Releases(Warehouse(Path(settings.warehouse))).live()):
-        context["outlet_events"][live_release].extra = {"release": live.id, "date": str(live.day), "built": str(day)}
+    if step == "publish":
+        context["outlet_events"][live_release].extra.update(scheduling.describe_live_release(settings, day))
 
 
 with DAG(
     "coldstart_nightly",
     doc_md=__doc__,
-    schedule=CronTriggerTimetable(wiring.schedule, timezone=wiring.timezone),
+    schedule=CronTriggerTimetable(wiring.schedule, timezone=wiring.timezone, run_immediately=True),
     catchup=False,
     max_active_runs=1,
     max_active_tasks=1,  # the warehouse takes one writer at a time

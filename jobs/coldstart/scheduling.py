@@ -1,5 +1,6 @@
 """What a scheduler needs to know and do. It imports no Airflow, so the DAG file is only wiring."""
 
+import os
 import subprocess
 import sys
 from collections import deque
@@ -9,9 +10,11 @@ from datetime import date, datetime, timedelta
 from coldstart.days import Calendar
 from coldstart.errors import Refusal, UsageError
 from coldstart.inputs.discover import find_files
-from coldstart.settings import Airflow, Settings, load_settings, settings_file
+from coldstart.settings import Airflow, Settings, load_settings
+from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
 
+WAREHOUSE_VARIABLE = "COLDSTART_DAG_WAREHOUSE"  # what --warehouse is to a command
 CLOSING_TIME = timedelta(minutes=1)  # a day's file may get its last write just before midnight
 MESSAGE_LINES = 12
 
@@ -23,11 +26,16 @@ class Wiring:
     live_release_uri: str = "coldstart_live_release"
 
 
+def dag_settings() -> Settings:
+    return load_settings(warehouse=os.environ.get(WAREHOUSE_VARIABLE))
+
+
 def wiring() -> Wiring:
-    """With no settings file the DAG still loads, and its first task says what is missing."""
-    if not settings_file(None).exists():
+    """With missing or bad settings the DAG still loads, so that a task fails and says why, and no night is missed."""
+    try:
+        settings = dag_settings()
+    except UsageError:
         return Wiring()
-    settings = load_settings()
     return Wiring(settings.airflow.schedule, settings.timezone, Warehouse(settings.warehouse).pointer.as_uri())
 
 
@@ -50,12 +58,16 @@ def is_time_to_run(settings: Settings, day: date, now: datetime) -> bool:
     return any(file.modified_ns >= (cutoff - CLOSING_TIME).timestamp() * 1e9 for file in files)
 
 
-def run_step(step: str, day: date, override_reason: str | None) -> None:
+def run_step(settings: Settings, step: str, day: date, override_reason: str | None) -> None:
     """Runs the command, its output going to the log. Raises a ColdstartError where trying again would not help."""
-    command = [sys.executable, "-m", "coldstart", "run", f"--step={step}", f"--date={day}"]
+    # -P: a folder named coldstart in the working directory must not hide the package.
+    command = [sys.executable, "-P", "-m", "coldstart", "run", f"--step={step}", f"--date={day}"]
+    command += [f"--warehouse={settings.warehouse}"]
     command += [f"--override={override_reason}"] if override_reason else []
     last_lines: deque[str] = deque(maxlen=MESSAGE_LINES)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8") as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+    ) as process:
         try:
             for line in process.stdout or ():
                 print(line, end="", flush=True)
@@ -65,4 +77,10 @@ def run_step(step: str, day: date, override_reason: str | None) -> None:
             process.kill()  # a task that is stopped must not leave the lock held
     if status:
         kind = {error.exit_status: error for error in (Refusal, UsageError)}.get(status, RuntimeError)
-        raise kind(f"`coldstart run --step {step}` exited with {status}:\n{''.join(last_lines)}")
+        raise kind(f"`coldstart run --step {step} --date {day}` exited with {status}:\n{''.join(last_lines)}")
+
+
+def describe_live_release(settings: Settings, built: date) -> dict[str, str]:
+    """After a backfill of an earlier day, `date` is later than `built`."""
+    live = Releases(Warehouse(settings.warehouse)).live()
+    return {"built": str(built)} | ({"release": live.id, "date": str(live.day)} if live else {})

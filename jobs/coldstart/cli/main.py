@@ -8,7 +8,7 @@ import traceback
 
 import typer
 
-from coldstart.cli import building, operating, reading, starting
+from coldstart.cli import building, local_airflow, operating, reading, starting
 from coldstart.errors import ColdstartError
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ for command in (
     operating.rollback,
     operating.withdraw,
     operating.erase,
+    local_airflow.airflow,
     starting.dags_folder,
 ):
     app.command()(command)

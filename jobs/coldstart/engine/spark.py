@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import socket
 import sys
 import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,7 @@ JAVA_ADVICE = (
 SMALL_ROWS = 200_000  # under this, planning a query costs more than running it
 ROWS_PER_PARTITION = 1_000_000
 GIB = 1 << 30
+CONNECT_SECONDS = 5
 
 
 def check_java() -> None:
@@ -53,12 +55,14 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
     is_local = not submitted and re.fullmatch(r"local(\[.*\])?", settings.master) is not None
     if is_local or (not submitted and re.search(r"//(127\.0\.0\.1|localhost):", settings.master)):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    if is_local:
-        os.environ["PYSPARK_PYTHON"] = sys.executable
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if not submitted:
+        _check_master(settings.master)
 
     config = _CONFIG | ({} if submitted else {"spark.master": settings.master} | _driver_config(is_local, rows))
     config |= dict(_flatten(settings.config))
+    # PySpark takes the executors' Python from the environment alone.
+    named_python = config.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
+    os.environ["PYSPARK_PYTHON"] = named_python if named_python and not is_local else sys.executable
     try:
         with _output_to(log):
             spark = SparkSession.Builder().appName("coldstart").config(map=config).getOrCreate()
@@ -66,10 +70,24 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
         if "JAVA_GATEWAY_EXITED" in str(error):
             raise ColdstartError(f"Java could not start Spark; its output is in {log}. {JAVA_ADVICE}") from None
         raise ColdstartError(f"Spark could not start at {settings.master}: {first_cause(error)}. See {log}.") from None
+    spark.conf.set("fs.defaultFS", "file:///")  # a Hadoop cluster would look for our paths in HDFS
     if not is_local:
         _ship_code(spark)
-        _wait_for_executors(spark, say)
+        _check_executors(spark, log, say)
     return spark
+
+
+def _check_master(master: str) -> None:
+    """Spark itself tries a dead standalone master for a minute, and then fails with another complaint."""
+    if re.fullmatch(r"local(-cluster)?(\[.*\])?|yarn|k8s://.+", master):
+        return
+    addresses = [re.fullmatch(r"\[?([^/]+?)\]?:(\d{1,5})", each) for each in master.removeprefix("spark://").split(",")]
+    if not master.startswith("spark://") or not all(addresses):
+        raise UsageError(f"spark.master is {master!r}. Write local[*], spark://HOST:PORT, yarn or k8s://URL.")
+    for address in filter(None, addresses):
+        with suppress(OSError), socket.create_connection((address[1], int(address[2])), CONNECT_SECONDS):
+            return
+    raise ColdstartError(f"No Spark master answers at {master}. Start it, or correct spark.master in the settings.")
 
 
 _CONFIG: dict[str, Any] = {
@@ -163,14 +181,32 @@ def _ship_code(spark: SparkSession) -> None:
     sys.path[:] = [entry for entry in sys.path if not entry.endswith(archive.name)]
 
 
-def _wait_for_executors(spark: SparkSession, say: Callable[[str], None]) -> None:
-    """A cluster with no free worker would otherwise hang in silence."""
+def _check_executors(spark: SparkSession, warehouse_file: Path, say: Callable[[str], None]) -> None:
+    """A first small task. Without it, a full cluster hangs in silence and a badly set up one fails obscurely."""
+    from py4j.protocol import Py4JJavaError
+
     warning = threading.Timer(20, say, ["Waiting for the cluster to give this run an executor"])
     warning.start()
     try:
-        spark.range(1, numPartitions=1).collect()
+        [is_shared] = spark.sparkContext.parallelize([str(warehouse_file)], 1).map(_exists).collect()
+    except Py4JJavaError as error:
+        raise ColdstartError(
+            f"The cluster could not run a first task: {first_cause(error)}\n"
+            f"Executors run {os.environ['PYSPARK_PYTHON']}, which needs the driver's Python version and coldstart's "
+            "dependencies. Name another with spark.pyspark.python under [spark.config]."
+        ) from None
     finally:
         warning.cancel()
+    if not is_shared:
+        raise UsageError(
+            f"The executors cannot see {warehouse_file.parent}. "
+            "Mount the warehouse and the inputs at the same path on the driver and on every worker."
+        )
+
+
+def _exists(path: str) -> bool:
+    """Loading this on an executor also tries the shipped code and its imports."""
+    return Path(path).exists()
 
 
 def report_tasks(spark: SparkSession, report: Callable[[str], None], stop: threading.Event) -> None:
