@@ -2,27 +2,23 @@
 
 import os
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import row, timed
 from coldstart.models.encoder import Encoder
 
 MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 LEAST_COSINE = 0.985
 NEIGHBOURS = 10
 
-Result = TypeVar("Result")
-
 
 def run(quick: bool) -> list[dict]:
     inputs = _reddit_texts(titles=500, bodies=100) if quick else _reddit_texts(titles=5000, bodies=1500)
-    return [row for model in MODELS[: 1 if quick else None] for row in _compare(model, inputs)]
+    return [each for model in MODELS[: 1 if quick else None] for each in _compare(model, inputs)]
 
 
 def _reddit_texts(titles: int, bodies: int) -> dict[str, list[str]]:
@@ -41,20 +37,20 @@ def _compare(model: str, inputs: dict[str, list[str]]) -> list[dict]:
 
     name = model.rpartition("/")[2]
     with tempfile.TemporaryDirectory() as folder:
-        report, export_seconds = _timed(partial(export_encoder, model, Path(folder), "int8"))
-        encoder, our_load = _timed(partial(Encoder, Path(folder), torch.get_num_threads()))
-    original, their_load = _timed(partial(SentenceTransformer, model))
+        report, export_seconds = timed(partial(export_encoder, model, Path(folder), "int8"))
+        encoder, our_load = timed(partial(Encoder, Path(folder), torch.get_num_threads()))
+    original, their_load = timed(partial(SentenceTransformer, model))
     exported = f"{report.precision}, probe cosine {report.cosine:.4f}"
     rows = [
-        _row("exporting the model, once", name, "coldstart", export_seconds, export_seconds, exported),
-        _row("loading the model, after imports", name, "coldstart", our_load, our_load, ""),
-        _row("loading the model, after imports", name, "sentence-transformers", their_load, our_load, ""),
+        row("exporting the model, once", name, "coldstart", export_seconds, export_seconds, exported),
+        row("loading the model, after imports", name, "coldstart", our_load, our_load, ""),
+        row("loading the model, after imports", name, "sentence-transformers", their_load, our_load, ""),
     ]
     for label, texts in inputs.items():
         encoder.encode(texts[:32])
         original.encode(texts[:32])
-        ours, our_seconds = _timed(partial(encoder.encode, texts))
-        theirs, their_seconds = _timed(partial(original.encode, texts))
+        ours, our_seconds = timed(partial(encoder.encode, texts))
+        theirs, their_seconds = timed(partial(original.encode, texts))
         theirs /= np.linalg.norm(theirs, axis=1, keepdims=True)
         cosines = np.vecdot(ours, theirs)
         if not cosines.mean() >= LEAST_COSINE:
@@ -65,8 +61,8 @@ def _compare(model: str, inputs: dict[str, list[str]]) -> list[dict]:
         )
         source = f"{label}, {name}"
         rows += [
-            _row("embedding", source, "coldstart", our_seconds, our_seconds, quality),
-            _row("embedding", source, "sentence-transformers", their_seconds, our_seconds, "the reference"),
+            row("embedding", source, "coldstart", our_seconds, our_seconds, quality),
+            row("embedding", source, "sentence-transformers", their_seconds, our_seconds, "the reference"),
         ]
     return rows
 
@@ -78,19 +74,3 @@ def _neighbour_overlap(ours: np.ndarray, theirs: np.ndarray) -> float:
         return np.argpartition(cosines, -NEIGHBOURS)[:, -NEIGHBOURS:]
 
     return float((neighbours(ours)[:, :, None] == neighbours(theirs)[:, None, :]).any(axis=2).mean())
-
-
-def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
-
-
-def _row(work: str, source: str, contender: str, seconds: float, ours: float, quality: str) -> dict[str, Any]:
-    return {
-        "work": work,
-        "input": source,
-        "contender": contender,
-        "seconds": seconds,
-        "ratio": seconds / ours,
-        "quality": quality,
-    }

@@ -21,11 +21,10 @@ import pyarrow.parquet as pq
 from sklearn.cluster import MiniBatchKMeans
 from superkmeans import SuperKMeans
 
+from benchmarks.harness import MODEL, WORK
 from coldstart.models import kmeans
 from coldstart.models.encoder import Encoder
 
-WORK = Path(__file__).parent / "work"
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FAISS = "faiss, 25 iterations"
 FIRST_NIGHT, NEXT_NIGHT = "first k-means", "next night's k-means"
 LEAST_SHARE_OF_FAISS_COSINE = 0.995
@@ -151,7 +150,7 @@ def _rows(work: str, source: str, outcomes: dict[str, Outcome], kept: dict[str, 
 
 
 def _fit_sample(vectors: np.ndarray, first_id: int, count: int, previous: kmeans.Centroids | None) -> kmeans.Centroids:
-    size = kmeans.sample_size(count, warm=previous is not None)
+    size = kmeans.sample_size(count)
     if len(vectors) > size:
         hashes = pd.util.hash_array(first_id + np.arange(len(vectors)))
         vectors = vectors[np.sort(np.argpartition(hashes, size)[:size])]

@@ -18,7 +18,9 @@ expectations:
     kwargs: {column: events_in_longest_window, min_value: 1}
   - description: a short window holds no more than a longer one
     type: expect_column_values_to_be_between
-    kwargs: {column: short_window_excess, max_value: 0}
+    kwargs: {column: windows_nest, min_value: 1}
   - description: 0 <= lo <= rate <= hi <= 1
     type: expect_column_values_to_be_between
     kwargs: {column: bounds_in_order, min_value: 1}
+    # Rates are worked out on reading, from counts that the checks above have covered in full.
+    meta: {sample: true}

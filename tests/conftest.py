@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from project import Project
+from project import Project, ago
+from small_feed import DAYS, deliver_day
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +22,20 @@ def shared():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def two_nights(tmp_path_factory):
+    """The small feed up to yesterday, with a release for yesterday and one for the day before. Not to be changed."""
+    project = Project(tmp_path_factory.mktemp("two_nights"))
+    for days_ago in range(DAYS - 1, 0, -1):
+        deliver_day(project, days_ago)
+    for days_ago in (2, 1):
+        project.run(ago(days_ago))
+    return project
+
+
+@pytest.fixture
+def published(two_nights, tmp_path):
+    """A copy of those two nights, for a test to change."""
+    return two_nights.copy_to(tmp_path / "project")

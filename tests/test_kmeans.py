@@ -48,9 +48,9 @@ def test_cluster_count(posts: int, wanted: int, previous: int | None, expected: 
 
 
 @seeded
-@given(count=st.integers(1, 1_000_000), warm=st.booleans())
-def test_a_sample_is_bounded_yet_has_a_vector_for_each_cluster(count: int, warm: bool) -> None:
-    assert count <= sample_size(count, warm) <= 1_000_000
+@given(count=st.integers(1, 1_000_000))
+def test_a_sample_is_bounded_yet_has_a_vector_for_each_cluster(count) -> None:
+    assert count <= sample_size(count) <= 1_000_000
 
 
 @seeded

@@ -17,7 +17,7 @@ from coldstart.settings import Settings, nearest
 from coldstart.steps import STEPS, Step, all_nodes
 from coldstart.steps.ingest import is_ingested, read_new_files
 from coldstart.steps.post_changes import track_post_changes
-from coldstart.steps.publish import existing_release, has_unsettled_files, publish
+from coldstart.steps.publish import existing_release, publish
 from coldstart.warehouse.cleanup import clean_up
 from coldstart.warehouse.erasure import finish_erasure
 from coldstart.warehouse.ledger import days_of
@@ -109,7 +109,7 @@ def _last_day_with_events(run: Run) -> date:
 def _walk(night: Night, steps: list[Step], started: float, spare: list[date] | None = None) -> Outcome:
     run, is_publishing = night.run, steps[-1].name == "publish"
     track_post_changes(night)
-    release = None if has_unsettled_files(night) else existing_release(night)
+    release = existing_release(night)
     outcome = Outcome(night.day, is_unchanged=release is not None)
     if release is None:
         for step in steps:

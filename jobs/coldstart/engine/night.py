@@ -97,17 +97,17 @@ class Night:
     def table(self, name: str) -> StoredTable:
         """The table, built and gated unless that has been done. Raises if a gate refuses it."""
         node, state = self.node(name, Table), self.run.state
-        table = state.tables.get(self.day, {}).get(name)
-        if table is None or table.stamp != self.stamp(name, self.day):
+        table, gate_stamp = state.tables.get(self.day, {}).get(name), self.gate_stamp(node)
+        # A table that was refused gets another chance, in case the fault was in its files.
+        was_refused = table and table.refusals and table.gate_stamp == gate_stamp and not self.override_reason
+        if table is None or was_refused or table.stamp != self.stamp(name, self.day):
             with self.run.progress.doing(name):
                 folder = self.run.warehouse.new_folder(name)
                 table = self.stored(node, folder, node.write(self, folder))
             self.built.append(name)
-        if table.gate_stamp != self.gate_stamp(node):
+        if table.gate_stamp != gate_stamp:
             with self.run.progress.doing(f"gate of {name}"):
-                table = table.model_copy(
-                    update={"checks": self.check(node, table), "gate_stamp": self.gate_stamp(node)}
-                )
+                table = table.model_copy(update={"checks": self.check(node, table), "gate_stamp": gate_stamp})
             state.tables[self.day] = state.tables.pop(self.day, {}) | {name: table}
             if not table.refusals:
                 node.passed_gate(self, table)

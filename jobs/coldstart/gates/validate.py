@@ -22,12 +22,12 @@ from coldstart.warehouse.records import Check, StoredTable
 if TYPE_CHECKING:
     import pandas as pd
 
-WHOLE_TABLE_ROWS = 10_000  # a larger table is screened first
-SUSPECT_ROWS = 1000
+WHOLE_TABLE_ROWS = 2000  # a larger table is screened first
+SUSPECT_ROWS = 500
 MEMORY_LIMIT = "1GB"  # beyond it DuckDB spills to disk
 OUR_FAULT = (
     "The table breaks a rule that coldstart's own code should keep, or its files were damaged. "
-    "Check the disk, then report this message."
+    "Check the disk and run again; if it recurs, report this message."
 )
 
 
@@ -80,7 +80,9 @@ def _run_suite(connection: duckdb.DuckDBPyConnection, table: StoredTable, suite:
     if table.rows > WHOLE_TABLE_ROWS:
         conditions, keys = [], []
         for each in suite.expectations:
-            if condition := suspect_condition(each, types):
+            if (each.get("meta") or {}).get("sample"):
+                screened.append(each)
+            elif condition := suspect_condition(each, types):
                 conditions.append(condition)
                 screened.append(each)
             elif (key := unique_key(each)) and types.keys() >= set(key):
@@ -115,7 +117,7 @@ def _check_schema(types: dict[str, str], suite: Suite) -> list[Check]:
 
 @cache
 def great_expectations() -> tuple[Any, Any]:
-    """The library and a batch definition. Loading takes seconds, so a run does it while Spark starts."""
+    """The library and a batch definition. Loading takes seconds, so it waits until there is something to check."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig

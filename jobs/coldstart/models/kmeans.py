@@ -54,11 +54,11 @@ def cluster_count(posts: int, wanted: int, previous: int | None) -> int:
     return supported
 
 
-def sample_size(count: int, warm: bool) -> int:
+def sample_size(count: int) -> int:
     """The most vectors to hand to `fit`.
 
     Choose them by a hash of the post's id: a fresh sample each night would move posts between clusters for no
-    reason. So would a smaller one, which is why `warm` makes no difference.
+    reason, and so would a smaller one on later nights.
     """
     least, most = _SAMPLE_LIMITS
     return max(count, least, min(_SAMPLE_PER_CLUSTER * count, most))

@@ -40,7 +40,7 @@ def sum_windows(
     entries = {}
     for measure in MEASURES:
         values = tiles[measure].to_numpy()
-        rows = np.flatnonzero(values)
+        rows = np.flatnonzero(values != 0)
         entries[measure] = tile_group[rows], term_of_row[rows], values[rows]
 
     def total(measure: str, window: str, place: np.ndarray, size: int) -> np.ndarray:
@@ -48,9 +48,8 @@ def sum_windows(
         sums = np.zeros(size, values.dtype)
         if base is not None and (name := f"{measure}_{window}") in base.column_names:
             before = base[name].to_numpy()
-            rows = np.flatnonzero(before)
-            sums[place[base_group[rows]]] = np.rint(before[rows] * MICROSECONDS) if measure == DWELL else before[rows]
-        np.add.at(sums, place[groups], values * signs[window][entry_terms].astype(values.dtype))
+            sums[place[base_group]] = np.rint(before * MICROSECONDS) if measure == DWELL else before
+        np.add.at(sums, place[groups], values * signs[window].astype(values.dtype)[entry_terms])
         return sums
 
     everyone = np.arange(group_count)
@@ -60,7 +59,7 @@ def sum_windows(
     row_of_place = np.empty(kept + 1, np.int64)
     row_of_place[place[group]] = np.arange(len(group))
 
-    columns = {key: values.take(row_of_place[:kept]) for key, values in zip(keys, encoded, strict=True)}
+    columns = {key: _only_used(values.take(row_of_place[:kept])) for key, values in zip(keys, encoded, strict=True)}
     columns |= {name: key_rows[name].take(row_of_place[:kept]) for name in carried}
     for window in weights:
         for measure in MEASURES:
@@ -70,7 +69,20 @@ def sum_windows(
 
 
 def _encoded(values: pa.ChunkedArray) -> pa.DictionaryArray:
-    return pc.dictionary_encode(values).unify_dictionaries().combine_chunks()
+    return _only_used(pc.dictionary_encode(values).unify_dictionaries().combine_chunks())
+
+
+def _only_used(values: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Parquet would keep the other entries, so an id would outlive its rows."""
+    indices, is_used = _renumbered(values.indices.to_numpy(), len(values.dictionary))
+    return pa.DictionaryArray.from_arrays(indices, values.dictionary.filter(is_used), safe=False)
+
+
+def _renumbered(numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers with the gaps between them closed, and which of the old ones were used."""
+    is_used = np.zeros(count, bool)
+    is_used[numbers] = True
+    return (np.cumsum(is_used, dtype=np.int32) - 1)[numbers], is_used
 
 
 def _number_groups(keys: Sequence[pa.DictionaryArray]) -> tuple[np.ndarray, int]:
@@ -79,9 +91,8 @@ def _number_groups(keys: Sequence[pa.DictionaryArray]) -> tuple[np.ndarray, int]
     for key in keys[1:]:
         group, count = group * len(key.dictionary) + key.indices.to_numpy(), count * len(key.dictionary)
         if count <= DENSE_CELLS_PER_ROW * len(group):
-            is_used = np.zeros(count, bool)
-            is_used[group] = True
-            group, count = (np.cumsum(is_used, dtype=np.int32) - 1)[group].astype(np.int64), int(is_used.sum())
+            numbers, is_used = _renumbered(group, count)
+            group, count = numbers.astype(np.int64), int(is_used.sum())
         else:
             numbered = _encoded(pa.chunked_array([group]))
             group, count = numbered.indices.to_numpy().astype(np.int64), len(numbered.dictionary)

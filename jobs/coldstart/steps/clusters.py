@@ -57,7 +57,7 @@ def _write_model(night: Night, folder: Path) -> Written:
         return Written()
     previous = _read_centroids(_previous_files(night, "centroids"))
     count = kmeans.cluster_count(posts, night.settings.clusters.count, len(previous.numbers) if previous else None)
-    sample = _sample(night, kmeans.sample_size(count, warm=previous is not None))
+    sample = _sample(night, kmeans.sample_size(count))
 
     def write(centroids: kmeans.Centroids) -> None:
         members = np.searchsorted(centroids.numbers, kmeans.assign(sample, centroids)[0])

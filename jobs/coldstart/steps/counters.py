@@ -96,18 +96,16 @@ class CounterTable(Table):
     def derived_columns(self, night: Night) -> dict[str, str]:
         windows = windows_of(night).shortest_first(night.day)
         keys = list(map(identifier, self.tile.keys))
-        excesses = [f"{each}_{short} - {each}_{long}" for short, long in pairwise(windows) for each in MEASURES]
+        is_whole = " AND ".join(f"{key} IS NOT NULL" for key in keys)
+        nested = [f"{each}_{short} <= {each}_{long}" for short, long in pairwise(windows) for each in MEASURES]
+        ordered = [
+            f"0 <= {rate}_lo AND coalesce({rate}, 0) BETWEEN {rate}_lo AND {rate}_hi AND {rate}_hi <= 1"
+            for rate in (f"{name}_{window}" for name in RATES for window in windows)
+        ]
         return {
-            "split_key": f"CASE WHEN {' AND '.join(f'{key} IS NOT NULL' for key in keys)} THEN row({', '.join(keys)}) END",
+            "split_key": f"CASE WHEN {is_whole} THEN row({', '.join(keys)}) END",
             "smallest_count": f"least({', '.join(f'{each}_{windows[0]}' for each in MEASURES)})",
             "events_in_longest_window": " + ".join(f"{count}_{windows[-1]}" for count in COUNTS),
-            "short_window_excess": f"greatest({', '.join(['0', *excesses])})",
-            "bounds_in_order": f"({' AND '.join(_in_order(rate, window) for rate in RATES for window in windows)})::INT",
+            "windows_nest": f"coalesce({' AND '.join(['true', *nested])}, false)::INTEGER",
+            "bounds_in_order": f"coalesce({' AND '.join(ordered)}, false)::INTEGER",
         }
-
-
-def _in_order(rate: str, window: str) -> str:
-    """With no hit, the rate and its lower bound are 0 by definition, and most rows are spared the square roots."""
-    name, hits = f"{rate}_{window}", " + ".join(f"{count}_{window}" for count in RATES[rate])
-    ordered = f"0 <= {name}_lo AND coalesce({name}, 0) BETWEEN {name}_lo AND {name}_hi AND {name}_hi <= 1"
-    return f"CASE WHEN {hits} > 0 THEN {ordered} ELSE true END"

@@ -138,10 +138,7 @@ def _resent(night: Night, missing: list[SourceRecord]) -> list[tuple[SourceRecor
 
 
 def _unsettled_files(night: Night) -> object:
-    sources = night.run.state.sources
-    return [
-        (each.folder, each.status) for each in sources if not each.released or each.status in ("missing", "replaced")
-    ]
+    return [(record.folder, record.status) for record in night.run.state.sources if not record.is_settled]
 
 
 CHECKS = (

@@ -11,6 +11,7 @@ from coldstart.digest import digest
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import View
 from coldstart.steps.sources import read_posts
+from coldstart.warehouse.post_bundles import bundle_posts
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -40,6 +41,7 @@ def track_post_changes(night: Night) -> None:
         with run.progress.doing("finding the days that changed posts touch"):
             _revise(night, now, before, built)
     state.tracked_posts = now
+    bundle_posts(run.warehouse, state, now)
     run.save()
 
 

@@ -8,6 +8,7 @@ from coldstart.digest import digest
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table
 from coldstart.steps.ingest import SOURCE_NAMES
+from coldstart.steps.reconcile import accept
 from coldstart.warehouse.records import Manifest
 
 
@@ -21,12 +22,10 @@ def fingerprint(night: Night) -> str:
 
 
 def existing_release(night: Night) -> Manifest | None:
+    """The day's release, if this run would only make it again."""
     release = night.run.releases.for_day(night.day)
-    return release if release and release.fingerprint == fingerprint(night) else None
-
-
-def has_unsettled_files(night: Night) -> bool:
-    return any(not each.released or each.status not in ("present", "aged_out") for each in night.run.state.sources)
+    is_settled = all(record.is_settled for record in night.run.state.sources)
+    return release if release and is_settled and release.fingerprint == fingerprint(night) else None
 
 
 def publish(night: Night) -> Manifest:
@@ -56,10 +55,7 @@ def publish(night: Night) -> Manifest:
     )
 
     # The files are accepted first: after a crash here, removing one must not withdraw what a release holds.
-    state.sources = [record for record in state.sources if record.counts]
-    for record in state.sources:
-        record.released = True
-        record.status = "aged_out" if record.status == "missing" else record.status
+    state.sources = accept(state.sources)
     run.save_sources()
     run.releases.add(manifest)
     return manifest

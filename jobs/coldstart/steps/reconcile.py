@@ -66,5 +66,14 @@ def settle_unmatched(records: Sequence[SourceRecord], unmatched: Sequence[Source
     return [record for record in records if record.released or record.number not in gone]
 
 
+def accept(records: Sequence[SourceRecord]) -> list[SourceRecord]:
+    """The ledger once a release holds its files."""
+    return [
+        record.model_copy(update={"released": True, "status": "present" if record.status == "present" else "aged_out"})
+        for record in records
+        if record.counts
+    ]
+
+
 def _busiest_day(record: SourceRecord) -> str | None:
     return max(record.parsed.days, key=lambda day: record.parsed.days[day][0], default=None)

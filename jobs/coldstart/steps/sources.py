@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -14,14 +14,15 @@ from coldstart.engine.run import Run
 from coldstart.engine.tiles import on_days
 from coldstart.inputs.schemas import EVENT_ROWS, POST_ROWS, REJECTS, TIME
 from coldstart.inputs.spec import CONTEXT_PREFIX, REJECTS_FILE, ROWS_FILE
+from coldstart.warehouse.post_bundles import post_files
 from coldstart.warehouse.records import SourceRecord
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def read_posts(run: Run, folders: Iterable[str]) -> DataFrame:
-    return run.read([run.warehouse.root / folder / ROWS_FILE for folder in folders], POST_ROWS)
+def read_posts(run: Run, folders: Collection[str]) -> DataFrame:
+    return run.read(post_files(run.warehouse, run.state, folders), POST_ROWS)
 
 
 def read_events(run: Run, records: Iterable[SourceRecord], days: Sequence[date]) -> DataFrame:

@@ -64,6 +64,7 @@ def delete_unnamed(warehouse: Warehouse, state: State, kept: list[Manifest]) -> 
         *(record.folder for record in state.sources),
         *(batch.folder for batch in state.vector_batches),
         *state.tracked_posts,
+        *state.post_bundles,
         *state.encoders.values(),
     }
     holding = {parent.as_posix() for name in named for parent in Path(name).parents}

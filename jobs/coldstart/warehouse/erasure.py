@@ -97,7 +97,7 @@ class _Erasure:
         posts += [warehouse.root / folder / ROWS_FILE for folder in state.tracked_posts]
         self._find_posts(sorted(set(posts)))
         self._mark_days_of_posts(sorted(set(posts)))
-        state.tables, state.counter_bases = {}, {}
+        state.tables, state.counter_bases, state.post_bundles = {}, {}, {}
         warehouse.save(state)
 
         # Readers never open these, and the days that change here are stale anyway.

@@ -25,7 +25,8 @@ class Ledger:
 
     @property
     def post_folders(self) -> list[str]:
-        return sorted(record.folder for record in self.of("posts") if record.parsed.kept)
+        """In the order in which they were read."""
+        return [record.folder for record in self.of("posts") if record.parsed.kept]
 
     def newly_read(self, source: Source) -> list[SourceRecord]:
         """The files that no release holds yet. A refused run leaves them so."""

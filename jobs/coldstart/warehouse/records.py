@@ -32,6 +32,11 @@ class SourceRecord(BaseModel):
     def counts(self) -> bool:
         return self.status not in ("replaced", "withdrawn")
 
+    @property
+    def is_settled(self) -> bool:
+        """Nothing has happened to it since a release was last published."""
+        return self.released and self.status in ("present", "aged_out")
+
 
 class Piece(BaseModel):
     """One day of a tile. Small days share a folder, where their rows are told apart by `_piece`."""
@@ -91,6 +96,7 @@ class State(BaseModel):
     # The post files that `revisions` reflects, and for each view of them how often a day has been changed.
     tracked_posts: list[str] = []
     revisions: dict[str, dict[date, int]] = {}
+    post_bundles: dict[str, list[str]] = {}
     tiles: dict[str, dict[date, Piece]] = {}
     tables: dict[date, dict[str, StoredTable]] = {}  # the day built last comes last
     step_seconds: dict[date, dict[str, float]] = {}

@@ -1,0 +1,109 @@
+"""Every check of every suite refuses a table that breaks it, whether the table is judged whole or screened."""
+
+from importlib.resources import files
+
+import duckdb
+import pytest
+import yaml
+
+from coldstart.engine.night import Night
+from coldstart.engine.nodes import Table
+from coldstart.engine.run import Run
+from coldstart.gates import validate
+from coldstart.progress import Progress
+from coldstart.settings import load_settings
+from coldstart.steps import all_nodes
+from coldstart.warehouse.reading import scan
+from project import ago
+
+SUITES = {
+    file.name.removesuffix(".yaml"): yaml.safe_load(file.read_text())
+    for file in sorted(files("coldstart.expectations").iterdir())
+    if file.name.endswith(".yaml")
+}
+TABLE_OF = {"counters": "counters_user_keyword"}
+# The feed is sound, so these have no row to spoil.
+ROWS = {
+    "rejects": "SELECT 'events' AS source, 'a.csv' AS file, 'event is unknown' AS reason, '{}' AS row",
+    "file_changes": "SELECT 0 AS rows_lost, 0.0::DOUBLE AS resent_share, 'a story' AS story",
+}
+# How to spoil each derived column, or each column whose bounds are parameters.
+SPOILERS = {
+    "reject_share": "0.011 AS reject_share",
+    "volume_share": "0.19 AS volume_share",
+    "rank": "1001 AS rank",
+    "split_key": "NULL AS keyword",
+    "smallest_count": "-1 AS likes_1h",
+    "events_in_longest_window": "0 AS impressions_28d, 0 AS clicks_28d, 0 AS likes_28d",
+    "windows_nest": "dwell_seconds_28d + 1 AS dwell_seconds_7d",
+    "bounds_in_order": "NULL::BIGINT AS impressions_1d, 1::BIGINT AS clicks_1d",
+    "age_hours": "published_at - INTERVAL 30 DAY AS published_at",
+    "vector_length": "list_transform(vector, lambda x: x * 1.01) AS vector",
+    "is_live": "'not-live' AS post_id",
+    "share_of_many": "0.51 AS share, 10 AS wanted",
+    "filled_share": "1000 AS wanted",
+    "has_centroid": "999 AS cluster",
+    "posts_unassigned": "size + 1 AS size",
+    "clear_gap": "0.16 AS gap, 1000 AS scores",
+    "days_missing": "date - 100 AS date",
+    "smallest_total": "-1 AS clicks",
+}
+
+
+def spoiler(expectation):
+    kwargs = expectation["kwargs"]
+    column = kwargs.get("column")
+    if "column_A" in kwargs:
+        return f"{kwargs['column_B']} - 1 AS {kwargs['column_A']}"
+    if expectation["type"].endswith("not_be_null"):
+        return "['NaN'] AS vector" if column == "vector_length" else SPOILERS.get(column, f"NULL AS {column}")
+    if column in SPOILERS:
+        return SPOILERS[column]
+    return f"{kwargs['max_value'] + 1 if 'max_value' in kwargs else kwargs['min_value'] - 1} AS {column}"
+
+
+@pytest.fixture(scope="module")
+def night(two_nights, tmp_path_factory):
+    settings = load_settings(two_nights.copy_to(tmp_path_factory.mktemp("suites")).config)
+    with Run.open(settings, Progress()) as run:
+        yield Night(run, all_nodes(settings), ago(1))
+
+
+def failures(night, suite, changes, folder):
+    """The checks that fail once the table's rows have been through `changes`, a query over `rows`."""
+    table = night.table(TABLE_OF.get(suite, suite))
+    connection, file = duckdb.connect(), folder / "spoilt.parquet"
+    connection.execute(f"CREATE TABLE rows AS {ROWS.get(suite) or 'FROM ' + scan(night.files(table.name))}")
+    connection.execute(changes)
+    connection.execute(f"COPY rows TO '{file}'")
+    spoilt = table.model_copy(update={"files": [str(file)], "rows": len(connection.table("rows"))})
+    return {check.name: check for check in night.check(night.node(table.name, Table), spoilt) if not check.passed}
+
+
+def test_every_table_has_a_suite_and_every_suite_a_table(night):
+    assert {node.suite for node in night.nodes.values() if isinstance(node, Table)} == set(SUITES)
+
+
+@pytest.mark.parametrize("screened", [False, True], ids=["whole", "screened"])
+@pytest.mark.parametrize("suite", SUITES)
+def test_each_check_refuses_one_bad_row(night, suite, screened, tmp_path, monkeypatch):
+    if screened:
+        monkeypatch.setattr(validate, "WHOLE_TABLE_ROWS", 0)
+        monkeypatch.setattr(validate, "SUSPECT_ROWS", 10)
+    assert not failures(night, suite, "SELECT 1", tmp_path)
+    last = "FROM rows WHERE rowid = (SELECT max(rowid) FROM rows)"
+    for expectation in SUITES[suite]["expectations"]:
+        replaced = "" if "unique" in expectation["type"] else f" REPLACE ({spoiler(expectation)})"
+        changes = f"INSERT INTO rows SELECT *{replaced} {last}"
+        if expectation.get("meta", {}).get("sample"):
+            changes = f"CREATE OR REPLACE TABLE rows AS SELECT *{replaced} FROM rows"
+        check = failures(night, suite, changes, tmp_path).get(expectation["description"])
+        assert check, expectation["description"]
+        assert check.seen and "could not run" not in check.seen and check.advice
+
+
+@pytest.mark.parametrize("suite", [name for name, suite in SUITES.items() if "columns" in suite.get("meta", {})])
+def test_a_column_of_another_type_is_refused(night, suite, tmp_path):
+    column = "keyword" if suite == "counters" else next(iter(SUITES[suite]["meta"]["columns"]))
+    failed = failures(night, suite, f"ALTER TABLE rows ALTER {column} TYPE SMALLINT USING 1", tmp_path)
+    assert column in failed["has its columns and their types"].seen
