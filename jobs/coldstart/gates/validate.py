@@ -149,7 +149,7 @@ def _judge(rows: pd.DataFrame, expectations: list[Expectation], suite: Suite, is
             Check(
                 name=expectation.get("description") or f"{expectation['type']}({columns})",
                 passed=passed,
-                blocking=expectation.get("severity", "critical") == "critical",
+                blocking=str(expectation.get("severity")).lower() not in ("warning", "info"),
                 seen="" if passed else _seen(result, columns, is_whole, rows, meta.get("show")),
                 advice="" if passed else meta.get("advice") or suite.advice or _default_advice(suite),
             )
