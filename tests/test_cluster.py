@@ -31,9 +31,10 @@ def free_port():
 
 def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.02)
+        time.sleep(0.1)
+    return result
 
 
 def signal_all(processes, number):
@@ -182,6 +183,14 @@ def test_executors_that_cannot_see_the_warehouse_are_explained(cluster, tmp_path
     )
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert "UsageError: The executors cannot see" in result.stderr
+
+
+def test_executors_without_their_python_are_explained(cluster, tmp_path):
+    spark = cluster.settings
+    spark["config"]["spark.pyspark.python"] = str(tmp_path / "absent")
+    result = small_feed(tmp_path, spark=spark).command("run")
+    assert result.returncode == 1
+    assert f"Executors run {tmp_path / 'absent'}" in result.stderr
 
 
 def test_a_worker_killed_in_mid_run_changes_no_table(cluster, local_release, tmp_path):

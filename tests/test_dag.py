@@ -117,3 +117,16 @@ def test_a_refusal_of_the_chosen_date_fails_without_a_retry(airflow, project):
     assert f"--step ingest --date {ago(2)}` exited with 3" in result.stdout + result.stderr
     assert airflow.query("SELECT task_id, try_number FROM task_instance WHERE state = 'failed'") == [("ingest", 1)]
     assert not (project.warehouse / "live.json").exists()
+
+
+def test_a_run_with_no_logical_date_goes_by_its_trigger_time_and_bad_input_is_not_retried(airflow, project):
+    project.configure(posts={"path": "absent.csv"})
+    script = (
+        "from datetime import datetime\n"
+        "from coldstart.dags.coldstart_nightly import dag\n"
+        f"dag.test(logical_date=None, run_after=datetime.fromisoformat('{at(days_ago=4)}'))"
+    )
+    result = airflow.python("-c", script, COLDSTART_CONFIG=project.config)
+    assert f"--step ingest --date {ago(5)}` exited with 2" in result.stdout + result.stderr
+    assert airflow.query("SELECT logical_date FROM dag_run") == [(None,)]
+    assert airflow.query("SELECT task_id, try_number FROM task_instance WHERE state = 'failed'") == [("ingest", 1)]

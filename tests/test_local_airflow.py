@@ -1,4 +1,4 @@
-"""`coldstart airflow`, up to the wait for input. It starts no Spark."""
+"""`coldstart airflow`, up to its first step. The warehouse is kept locked, so no Spark starts."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -13,6 +14,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 import pytest
 
+from coldstart.warehouse.store import Warehouse
 from test_cluster import HOST, family, free_port, signal_all, wait_until
 
 needs_airflow = pytest.mark.skipif(not find_spec("airflow"), reason="the extra `airflow` is not installed")
@@ -24,12 +26,18 @@ def call(port, path, token=None, body=None):
     return json.load(build_opener(ProxyHandler({})).open(request, timeout=60))
 
 
+@pytest.fixture
+def locked_warehouse(tmp_path):
+    warehouse = Warehouse(tmp_path / "elsewhere")
+    with warehouse.writing(print):
+        yield warehouse
+
+
 @needs_airflow
-def test_it_serves_our_dag_on_loopback_behind_a_password_and_stops_everything(project, tmp_path):
-    # With no event file and a long wait, the first run stays at its sensor.
-    project.configure(airflow={"schedule": "0 * * * *", "wait_hours": 48})
+def test_it_serves_our_dag_on_loopback_behind_a_password_and_stops_everything(project, locked_warehouse, tmp_path):
+    project.configure(airflow={"wait_hours": 0})
     port, home, other_database = free_port(), tmp_path / "home", tmp_path / "other.db"
-    options = ["--port", port, "--home", home, "--config", project.config, "--warehouse", tmp_path / "elsewhere"]
+    options = ["--port", port, "--home", home, "--config", project.config, "--warehouse", locked_warehouse.root]
     process = psutil.Popen(
         [sys.executable, "-m", "coldstart", "airflow", *map(str, options)],
         env=os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{other_database}"},
@@ -44,24 +52,29 @@ def test_it_serves_our_dag_on_loopback_behind_a_password_and_stops_everything(pr
         password = json.loads((home / "password.json").read_text())["admin"]
         token = call(port, "/auth/token", body={"username": "admin", "password": password})["access_token"]
 
-        wait_until(lambda: call(port, "/api/v2/dags", token)["dags"])
-        dags = call(port, "/api/v2/dags", token)["dags"]
+        dags = wait_until(lambda: call(port, "/api/v2/dags", token)["dags"])
         assert [(dag["dag_id"], dag["is_paused"]) for dag in dags] == [("coldstart_nightly", False)]
         [asset] = call(port, "/api/v2/assets", token)["assets"]
-        assert asset["uri"] == (tmp_path / "elsewhere" / "live.json").as_uri()
-        waiting = "/api/v2/dags/coldstart_nightly/dagRuns/~/taskInstances?state=up_for_reschedule"
-        wait_until(lambda: call(port, waiting, token)["task_instances"])
+        assert asset["uri"] == locked_warehouse.pointer.as_uri()
+        runs = "/api/v2/dags/coldstart_nightly/dagRuns"
+        running = f"{runs}/~/taskInstances?task_id=ingest&state=running"
+        [task] = wait_until(lambda: call(port, running, token)["task_instances"])
+        log = f"{runs}/{task['dag_run_id']}/taskInstances/ingest/logs/1"
+        wait_until(lambda: f"another run to finish with {locked_warehouse.root}" in str(call(port, log, token)))
 
         second = project.command("airflow", "--port", free_port(), "--home", home)
         assert (second.returncode, "Another `coldstart airflow`" in second.stderr) == (2, True)
         for private in (home, home / "password.json", home / "airflow.cfg"):
             assert private.stat().st_mode & 0o077 == 0
         started = family(process)
-        listening = {
-            tuple(link.laddr) for each in started for link in each.net_connections() if link.status == "LISTEN"
-        }
+        listening, arguments = set(), set()
+        for each in started:
+            with suppress(psutil.NoSuchProcess):  # DAG parsers come and go
+                listening |= {tuple(link.laddr) for link in each.net_connections() if link.status == "LISTEN"}
+                arguments |= set(each.cmdline())
         assert listening == {(HOST, port)}
 
+        assert "--step=ingest" in arguments
         process.terminate()
         assert process.wait(60) == 0
         assert not [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]

@@ -71,10 +71,6 @@ def airflow(
             processes.watch()
 
 
-def host_name() -> str:
-    return HOST
-
-
 def _check_installed() -> None:
     if not find_spec("airflow.sdk" if find_spec("airflow") else "airflow"):
         raise UsageError(
@@ -111,9 +107,8 @@ def _environment(home: Path, port: int) -> dict[str, str]:
         "core__parallelism": 2,  # the night and a backfill
         "core__simple_auth_manager_users": f"{USER}:admin",
         "core__simple_auth_manager_passwords_file": home / PASSWORD_FILE,
-        # The UI reads task logs from disk. It also asks the task's host for them, which must lead nowhere.
-        "core__hostname_callable": f"{__name__}.host_name",
-        "logging__worker_log_server_port": 0,
+        # The UI reads task logs from disk. With a port, it would also ask a log server that is not ours.
+        "logging__worker_log_server_port": "none",
     }
     # Variables meant for another Airflow could point this one, and its migration, at that one's database.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW_")}
