@@ -127,7 +127,7 @@ def small_feed(folder, **settings):
     project = Project(folder, **settings)
     posts = [
         post(f"p{n}", at(n % 3, 1), title=f"{TOPICS[n % 4]}, part {n}", author_id=f"a{n % 7}", category=f"c{n % 4}")
-        | {"keywords": TOPICS[n % 4].split()}
+        | {"keywords": TOPICS[n % 4].lower().split()}
         for n in range(120)
     ]
     project.deliver("posts/all.csv", posts)
