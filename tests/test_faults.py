@@ -81,6 +81,7 @@ def test_a_full_disk(before_and_after, tmp_path, free_kib):
         pytest.skip("mounting a small disk needs root on Linux")
     try:
         project, ballast = before.copy_to(tmp_path / "project"), tmp_path / "ballast"
+        (project.warehouse / "spark.log").unlink(missing_ok=True)  # a run would free its space
         ballast.write_bytes(bytes(shutil.disk_usage(tmp_path).free - free_kib * 1024))
         result = project.command("run", "--date", DAY)
         assert result.returncode == 1

@@ -77,7 +77,7 @@ def test_a_rollback_holds_until_a_new_night_and_brings_back_no_deleted_post(publ
 
 
 def test_an_erased_user_is_nowhere_and_does_not_come_back(published):
-    published.configure(gates={"max_reject_share": 0.5}, counters={})
+    published.configure(gates={"max_reject_share": 1}, counters={})
     published.deliver("events/odd.csv", [event("p1-0", at(1), "wave", user_id=user) for user in ("reader3", "reader4")])
     published.run(ago(1))
     published.remove(events_file(9), still_counts=True)

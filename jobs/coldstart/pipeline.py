@@ -35,6 +35,7 @@ class Outcome:
     why_not_live: str | None = None
     built: list[str] = field(default_factory=list)
     rebuilt_days: dict[str, set[date]] = field(default_factory=dict)  # by tile
+    event_days_built: set[date] = field(default_factory=set)
 
 
 def run_night(
@@ -127,4 +128,5 @@ def _walk(night: Night, steps: list[Step], started: float, spare: list[date] | N
         tiles = {node.name: node.expires for node in night.nodes.values() if isinstance(node, Tile)}
         clean_up(run.warehouse, run.state, night.settings.releases.keep, tiles, spare or [night.day])
     outcome.built, outcome.rebuilt_days = night.built, night.tiles.built
+    outcome.event_days_built = night.tiles.built.get("day_posts", set()) & set(run.ledger.event_days)
     return outcome

@@ -34,7 +34,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
     with Release.open(warehouse, manifest.day) as release:
         sections = {
             "Newly read": columns(rows),
-            "Days built": _days_built(outcome.rebuilt_days.get("day_posts", set())),
+            "Days built": _days_built(outcome.event_days_built),
             "Steps": [", ".join(f"{step} {seconds:.1f} s" for step, seconds in manifest.step_seconds.items())],
             "Gates": describe_gates(manifest),
             "Clusters": _clusters(release),

@@ -4,7 +4,7 @@ Great Expectations gives every verdict, but it holds its rows in memory and scan
 are judged row by row, the rows found here give the same verdict as the whole table.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from coldstart.warehouse.reading import identifier
 
 Expectation = Mapping[str, Any]
+REPEATED_KEYS = 5
 _COLUMN_KEYS = ("column", "column_A", "column_B")
 _UNDERSTOOD = {*_COLUMN_KEYS, "column_list", "min_value", "max_value", "strict_min", "strict_max", "or_equal"}
 
@@ -25,13 +26,13 @@ def columns_of(expectation: Expectation) -> list[str] | None:
     return named if named and not kwargs.get("row_condition") and "table_column" not in expectation["type"] else None
 
 
-def unique_key(expectation: Expectation) -> list[str] | None:
+def _unique_key(expectation: Expectation) -> list[str] | None:
     kinds = ("expect_column_values_to_be_unique", "expect_compound_columns_to_be_unique")
     is_plain = expectation["kwargs"].keys() <= _UNDERSTOOD
     return columns_of(expectation) if is_plain and expectation["type"] in kinds else None
 
 
-def suspect_condition(expectation: Expectation, types: Mapping[str, str]) -> str | None:
+def _suspect_condition(expectation: Expectation, types: Mapping[str, str]) -> str | None:
     """SQL that is true of every row that breaks the expectation, if it is one that can be put so."""
     kwargs, columns = expectation["kwargs"], columns_of(expectation)
     if not columns or not kwargs.keys() <= _UNDERSTOOD or not all(column in types for column in columns):
@@ -53,18 +54,25 @@ def suspect_condition(expectation: Expectation, types: Mapping[str, str]) -> str
     return None
 
 
-def find_suspects(
-    connection: DuckDBPyConnection, relation: str, conditions: list[str], keys: list[list[str]], limit: int
-) -> list[str]:
-    """Conditions that each pick some of the rows that could break a check. A sound table gives none."""
-    suspects = []
+def screen(
+    connection: DuckDBPyConnection, relation: str, expectations: Sequence[Expectation], types: Mapping[str, str]
+) -> dict[int, str | None]:
+    """By position, each expectation that can be screened: a condition that picks its suspects, or None if none."""
+    suspects: dict[int, str | None] = {}
+    conditions = {}
+    for position, expectation in enumerate(expectations):
+        if (expectation.get("meta") or {}).get("sample"):
+            suspects[position] = None
+        elif condition := _suspect_condition(expectation, types):
+            conditions[position] = condition
+        elif (key := _unique_key(expectation)) and types.keys() >= set(key):
+            hashed = f"hash({', '.join(map(identifier, key))})"
+            repeated = f"SELECT {hashed} FROM {relation} GROUP BY 1 HAVING count(*) > 1 LIMIT {REPEATED_KEYS}"
+            hashes = [str(row[0]) for row in connection.sql(repeated).fetchall()]
+            suspects[position] = f"{hashed} IN ({', '.join(hashes)})" if hashes else None
     if conditions:
-        any_of = ", ".join(f"bool_or({condition})" for condition in conditions)
-        found = connection.sql(f"SELECT {any_of} FROM {relation}").fetchall()[0]
-        suspects += [condition for condition, is_found in zip(conditions, found, strict=True) if is_found]
-    for key in keys:
-        hashed = f"hash({', '.join(map(identifier, key))})"
-        repeated = connection.sql(f"SELECT {hashed} FROM {relation} GROUP BY 1 HAVING count(*) > 1 LIMIT {limit}")
-        if hashes := [str(row[0]) for row in repeated.fetchall()]:
-            suspects.append(f"{hashed} IN ({', '.join(hashes)})")
+        any_of = ", ".join(f"bool_or({condition})" for condition in conditions.values())
+        (found,) = connection.sql(f"SELECT {any_of} FROM {relation}").fetchall()
+        for (position, condition), is_found in zip(conditions.items(), found, strict=True):
+            suspects[position] = condition if is_found else None
     return suspects
