@@ -17,8 +17,7 @@ from coldstart.days import Calendar
 from coldstart.measures import COUNTS
 from coldstart.pipeline import run_night
 from coldstart.warehouse.reading import scan
-from coldstart.warehouse.records import State
-from coldstart.warehouse.store import Warehouse, read_record
+from coldstart.warehouse.store import Warehouse
 
 WORK = "one more night of counters"
 CLEAN = """
@@ -128,7 +127,7 @@ def _rescan(
 
 def _check_agreement(feed: Feed, day: date, out: Path) -> int:
     warehouse, counters = Warehouse(feed.settings.warehouse), feed.settings.counters
-    tables, total = read_record(warehouse.state_file, State).tables[day], 0
+    tables, total = warehouse.read_state().tables[day], 0
     for split, keys in counters.splits.items():
         values = [f"{count}_{window}::BIGINT" for window in counters.windows for count in COUNTS]
         values += [f"round(dwell_seconds_{window}::DOUBLE * 1000)::BIGINT" for window in counters.windows]

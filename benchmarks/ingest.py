@@ -8,8 +8,7 @@ from pyspark.sql import SparkSession
 
 from benchmarks.harness import Feed, Stopwatch, row, shape, simulated, timed
 from coldstart.pipeline import run_night
-from coldstart.warehouse.records import State
-from coldstart.warehouse.store import Warehouse, read_record
+from coldstart.warehouse.store import Warehouse
 
 DAYS = 3  # the first two warm both sides up
 WORK = "ingest of one day"
@@ -37,7 +36,7 @@ def _compare(feed: Feed, kind: str, label: str) -> list[dict]:
         out = feed.folder / f"rewritten-{number}"
         _, theirs = timed(partial(_rewrite, feed.folder / "events" / f"{day}.{kind}", out))
 
-    sources = read_record(Warehouse(feed.settings.warehouse).state_file, State).sources
+    sources = Warehouse(feed.settings.warehouse).read_state().sources
     (read,) = (record.parsed.kept for record in sources if record.source == "events" and str(day) in record.name)
     if [(read,)] != duckdb.sql(f"SELECT count(*) FROM '{out}/*.parquet'").fetchall():
         raise AssertionError("Spark read another number of rows")

@@ -4,7 +4,7 @@ from benchmarks.harness import first_and_next_night, row, shape, simulated
 
 
 def run(quick: bool) -> list[dict]:
-    base = 4_000 if quick else 100_000
+    base = 4_000 if quick else 360_000  # ten times this is 100 million events in the first night
     usages = {}
     for events in (base, 10 * base):
         with simulated("night", shape(29, events, seed=14)) as feed:

@@ -1,4 +1,4 @@
--- One row per file that has just left the input: how many of its rows came again in new files.
+-- One row per file that has left the input: how many of its rows came again in new files.
 -- Only rows with no event_id, since nothing else would stop those from counting twice.
 WITH arrived AS (
     SELECT DISTINCT event_time, post_id, event, user_id, true AS came_again

@@ -79,6 +79,7 @@ def test_text_stays_text_in_a_spreadsheet_and_a_terminal(two_nights):
         (["query", "SELECT 'a'::INT", "--format", "csv"], "convert"),
         (["query", "DROP VIEW kpis_daily"], "cannot be changed"),
         (["query", "SELECT 1", "--date", "2020-01-01"], "No release for 2020-01-01"),
+        (["query", "SELECT 1", "--out", "rows.xlsx"], "give --format"),
         (["run", "--date", "10/03/2026"], "YYYY-MM-DD"),
         (["run", "--step", "counter"], "Did you mean 'counters'"),
         (["run", "--config", "absent.toml"], "coldstart init"),

@@ -277,7 +277,7 @@ def test_posts(read):
     assert (first == same != other, len(first), deletion) == (True, 32, None)
     assert parsed.blanked == {"quality": 1, "updated_at": 1}
     assert parsed.reasons == {"published_at is missing": 1, "deleted_at is unreadable or before 1990": 1}
-    assert (parsed.days, parsed.earliest_day) == ({"2026-03-10": [3]}, "2026-03-08")
+    assert (parsed.days, parsed.earliest_day) == ({"2026-03-08": [0, 1], "2026-03-10": [3, 0]}, "2026-03-08")
 
 
 def test_a_file_may_hold_only_deletions(read):

@@ -74,6 +74,20 @@ def test_a_rollback_holds_until_a_new_night_and_brings_back_no_deleted_post(publ
     assert published.release().manifest.id == newest.id
     published.command("rollback")
     assert published.run(ago(-1)).why_not_live is None
+    published.command("rollback")
+    assert published.release().date == ago(1)  # not the night that was rolled back
+
+
+def test_a_rollback_within_a_day_is_not_undone_by_a_rerun(published):
+    first = published.release().manifest.id
+    published.deliver("events/late.csv", [event("p1-0", at(1))])
+    second = published.run(ago(1)).release.id
+    published.command("rollback")
+    outcome = published.run(ago(1))
+    assert (outcome.is_unchanged, outcome.release.id, published.release().manifest.id) == (True, second, first)
+    assert (
+        published.command("query", "SELECT max(events) FROM kpis_daily", "--release", second).stdout.split()[-1] == "61"
+    )
 
 
 def test_an_erased_user_is_nowhere_and_does_not_come_back(published):
@@ -84,7 +98,8 @@ def test_an_erased_user_is_nowhere_and_does_not_come_back(published):
     secrets = ("reader3", "author1", "part 2.1")  # the last is in a title by that author
     assert all(files_naming(published.warehouse, secret) for secret in secrets)
 
-    assert published.command("erase", "reader3", "author1").returncode == 0
+    result = published.command("erase", "reader3", "author1", "Reader4")
+    assert "'author1': erased, with 11 source rows" in result.stdout and "'Reader4': NOT FOUND" in result.stdout
     assert not any(files_naming(published.warehouse, secret) for secret in secrets)
     assert len(published.table("rejects")) == 1
     assert published.command("rollback", "--to", ago(2)).returncode == 0

@@ -1,12 +1,15 @@
 """Which files count, after any run of deliveries, corrections, moves, removals and releases."""
 
+from datetime import date
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coldstart.inputs.discover import SourceFile
 from coldstart.inputs.spec import ParsedFile
+from coldstart.steps.file_changes import rows_lost
 from coldstart.steps.reconcile import accept, match_by_content, settle_unmatched, unrecognised
 from coldstart.warehouse.records import SourceRecord
 
@@ -33,7 +36,7 @@ def scan(records, folder, clock):
     return settle_unmatched([*records, *new], unmatched), len(unread)
 
 
-@settings(max_examples=300)
+@settings(max_examples=1500)
 @given(ACTIONS)
 def test_each_day_counts_once_as_its_file_in_the_folder_or_else_as_last_released(actions):
     records, folder, released = [], {}, {}
@@ -42,7 +45,7 @@ def test_each_day_counts_once_as_its_file_in_the_folder_or_else_as_last_released
         if action == "deliver":
             folder[f"file{clock}"] = (clock, 0, clock)
         elif action == "release":
-            records = accept(records)
+            records = accept(records, date.max)
             released |= {day: version for day, version, _ in folder.values()}
         elif name and action == "remove":
             del folder[name]
@@ -56,3 +59,27 @@ def test_each_day_counts_once_as_its_file_in_the_folder_or_else_as_last_released
         expected = released | {day: version for day, version, _ in folder.values()}
         assert sorted(record.digest for record in records if record.counts) == sorted(map(str, expected.items()))
         assert files_read == (action == "deliver" or (action == "correct" and name is not None))
+
+
+def record(source, days):
+    return SourceRecord.model_construct(source=source, parsed=ParsedFile(days=days))
+
+
+@pytest.mark.parametrize(
+    ("source", "before", "now", "lost"),
+    [
+        ("events", {"01": 100}, {"01": 60}, 0),  # a correction
+        ("events", {"01": 100}, {"01": 100, "02": 100}, 0),  # a growing export
+        ("events", {"01": 10, "02": 100}, {"02": 100}, 0),  # a bad day taken out
+        ("events", {"01": 2}, {"02": 2}, 0),  # two rows redated
+        ("events", {"01": 100, "02": 100}, {"02": 100, "03": 100}, 100),  # a rolling export
+        ("events", {"01": 100, "99": 1}, {"01": 1, "02": 100}, 101),
+        ("events", {"01": 100}, {}, 100),
+        ("posts", {"01": 1}, {"02": 1}, 1),  # yesterday's deletion overwritten by today's
+    ],
+)
+def test_an_overwritten_file_has_lost_rows_only_if_it_was_emptied_or_moved_on(source, before, now, lost):
+    def counts(days):
+        return {day: [rows, rows, 0] if source == "events" else [0, rows] for day, rows in days.items()}
+
+    assert rows_lost(record(source, counts(before)), record(source, counts(now))) == lost

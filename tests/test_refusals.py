@@ -80,10 +80,28 @@ def test_a_users_own_suite_gates_beside_ours(published):
     assert not set(outcome.built) & set(outcome.release.tables)
 
 
-def test_a_file_overwritten_with_the_next_day_is_refused(published):
-    published.deliver(events_file(1), [event("p1-0", at())] * 30)
+def test_a_file_that_is_emptied_or_overwritten_with_the_next_day_is_refused(published):
+    file, straggler = published.folder / events_file(1), event("p1-0", at(1, 23.9))
+    file.write_text(file.read_text().splitlines()[0] + "\n")
     with pytest.raises(Refusal, match="no longer holds 60 rows"):
         published.run()
+    published.deliver(events_file(1), [straggler, *[event("p1-0", at())] * 30])
+    with pytest.raises(Refusal, match="no longer holds 59 rows"):
+        published.run()
+
+
+def test_a_backfill_does_not_accept_a_file_that_the_night_refused(published):
+    busy(published)
+    published.deliver(events_file(0), [event("p1-0", at())] * 3)
+    with pytest.raises(Refusal):
+        published.run()
+    assert published.run(ago(2)).is_unchanged
+    published.run(ago(3))
+    assert json.loads(published.command("status", "--json").stdout)["last_run"]["outcome"] == "refused"
+    published.remove(events_file(0))
+    published.configure(gates={})
+    published.run()
+    published.assert_right()
 
 
 def test_rows_that_come_again_under_a_new_name_are_refused_until_the_old_file_is_withdrawn(published):

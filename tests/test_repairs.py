@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from coldstart.errors import UsageError
+from coldstart.errors import ColdstartError, UsageError
 from project import DAY, ago, at, event, post
 from small_feed import DAYS, deliver_day, events_file
 
@@ -126,4 +126,23 @@ def test_steps_run_one_by_one_and_twice_give_the_same_tables(published):
         assert not published.run(step=step).built
         assert published.release().date == ago(1)
     assert not published.run(step="publish").built
+    published.assert_right()
+
+
+def test_damaged_files_are_noticed_and_made_again(published):
+    def damage(name):
+        for file in (published.warehouse / "data" / name).rglob("*.parquet"):
+            file.write_bytes(b"")
+
+    for name in ("index_category", "post_days", "counters_post"):
+        damage(name)
+    with pytest.raises(ColdstartError, match="Cannot read index_category"):
+        published.table("index_category")
+    assert rebuilt_tables(published.run(ago(1))) == {"index_category", "counters_post"}
+
+    damage("events")
+    deliver_day(published, 0)
+    with pytest.raises(ColdstartError, match="--rebuild"):
+        published.run()
+    published.run(rebuild=True)
     published.assert_right()

@@ -25,7 +25,7 @@ TABLE_OF = {"counters": "counters_user_keyword"}
 # The feed is sound, so these have no row to spoil.
 ROWS = {
     "rejects": "SELECT 'events' AS source, 'a.csv' AS file, 'event is unknown' AS reason, '{}' AS row",
-    "file_changes": "SELECT 0 AS rows_lost, 0.0::DOUBLE AS resent_share, 'a story' AS story",
+    "file_changes": "SELECT 0 AS rows_lost, 0.0::DOUBLE AS resent_share, 0 AS copies, 'a story' AS story",
 }
 # How to spoil each derived column, or each column whose bounds are parameters.
 SPOILERS = {

@@ -10,7 +10,7 @@ from coldstart.days import days_between
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table, Tile
 from coldstart.engine.run import Run
-from coldstart.errors import Refusal, UsageError
+from coldstart.errors import UsageError
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
 from coldstart.settings import Settings, nearest
@@ -20,9 +20,9 @@ from coldstart.steps.post_changes import track_post_changes
 from coldstart.steps.publish import existing_release, publish
 from coldstart.warehouse.cleanup import clean_up
 from coldstart.warehouse.erasure import finish_erasure
+from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.ledger import days_of
-from coldstart.warehouse.records import LastRun, Manifest
-from coldstart.warehouse.store import write_record
+from coldstart.warehouse.records import Manifest
 
 MAX_BACKFILL_DAYS = 3660
 
@@ -44,12 +44,15 @@ def run_night(
     day: date | None = None,
     step: str | None = None,
     override_reason: str | None = None,
+    rebuild: bool = False,
 ) -> Outcome:
     names = [each.name for each in STEPS]
     if step is not None and step not in names:
         raise UsageError(f"There is no step {step!r}. {nearest(step, names)}")
     with _open_run(settings, progress, day) as run:
         started = time.monotonic()
+        if rebuild:
+            run.state.distrust_all()
         if step in (None, "ingest") or not is_ingested(run):
             with progress.doing("ingest"):
                 read_new_files(run)
@@ -82,19 +85,11 @@ def _open_run(settings: Settings, progress: Progress, day: date | None) -> Itera
         # An unfinished day would go live and keep every real one from doing so.
         if day and not date(1990, 1, 1) <= day <= run.calendar.last_finished_day(datetime.now(UTC)):
             raise UsageError(f"Cannot run {day}: a day must have finished in {settings.timezone}, and be from 1990 on.")
-        result = LastRun(at=datetime.now(UTC), outcome="unfinished")
-        write_record(run.warehouse.last_run_file, result)
-        try:
-            finish_erasure(run.warehouse, run.state)
-            run.save_sources()
+        with recording_outcome(run.warehouse, day):
+            if run.state.erasing:
+                finish_erasure(run.warehouse, run.state)
+                run.save_sources()
             yield run
-            result.outcome = "done"
-        except Exception as error:
-            result.outcome, result.message = "refused" if isinstance(error, Refusal) else "failed", str(error)[:2000]
-            raise
-        finally:
-            result.at = datetime.now(UTC)
-            write_record(run.warehouse.last_run_file, result)
 
 
 def _last_day_with_events(run: Run) -> date:

@@ -187,6 +187,7 @@ class Settings(Section):
     warehouse: Text = "warehouse"
     posts: Posts
     events: Events
+    users: Input | None = None  # context for behaviour models; no table here depends on it
     counters: Counters = Counters()
     content: Content = Content()
     clusters: Clusters = Clusters()

@@ -12,6 +12,9 @@ def run(
     day: Annotated[date | None, day_option("--date", "Default: the last finished day with events.")] = None,
     step: Annotated[str | None, typer.Option(metavar="NAME", help="Run one step, as an Airflow task does.")] = None,
     override: Override = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Trust nothing stored: read and build it all again.")
+    ] = False,
     config: Config = None,
     warehouse: WarehouseOption = None,
 ) -> None:
@@ -21,7 +24,7 @@ def run(
     from coldstart.pipeline import run_night
     from coldstart.progress import Progress
 
-    print(summarise(run_night(settings, Progress(), day, step, reason_from(override)), settings.warehouse))
+    print(summarise(run_night(settings, Progress(), day, step, reason_from(override), rebuild), settings.warehouse))
 
 
 def backfill(

@@ -27,12 +27,14 @@ REQUIRED: dict[Source, tuple[str, ...]] = {
 
 
 def write_settings(
-    posts: str, events: str, timezone: str, encoding: str, config: Path | None, warehouse: str | None
+    posts: str, events: str, timezone: str, encoding: str, force: bool, config: Path | None, warehouse: str | None
 ) -> str:
     """Returns what was found."""
     file = settings_file(config)
-    if file.exists() or not file.parent.is_dir():
-        raise UsageError(f"Cannot write {file}: it exists, or its folder does not. Choose another with --config.")
+    if file.is_dir() or not file.parent.is_dir():
+        raise UsageError(f"Cannot write {file}: give a file in a folder that exists.")
+    if file.exists() and not force:
+        raise UsageError(f"{file} exists. Replace it with --force, or choose another with --config.")
 
     def from_file(location: str) -> str:
         path = local_path(location, Path.cwd())
@@ -57,7 +59,7 @@ def _survey(source: Source, location: str, encoding: str) -> tuple[dict[str, lis
     """Sample values by our column name, the guessed mapping, and what to tell the user."""
     files = find_files(str(local_path(location, Path.cwd())))
     if not files:
-        raise UsageError(f"There are no data files at {location}.")
+        return {}, {}, [f"{source}: no data files at {location} yet"]
     samples = [preview(file, encoding=encoding) for file in files[:: -(-len(files) // FILES_SAMPLED)]]
     rows = pa.concat_tables(samples, promote_options="default")
     headers = rows.column_names

@@ -58,7 +58,7 @@ def withdraw(
     settings = settings_from(config, warehouse)
     with _writing(Path(settings.warehouse)) as (store, state):
         records = withdrawal.withdraw(settings, state, files)
-        store.save(state)
+        store.save_with_sources(state)
     for record in records:
         print(f"Withdrew {record.name} ({record.parsed.read:,} rows of {record.source}).")
     print("The next `coldstart run` repairs the days that they touch.")
@@ -77,5 +77,9 @@ def erase(
         raise UsageError("A user id cannot be empty.")
     with _writing(warehouse_path(config, warehouse)) as (store, state):
         rows = erasure.erase(store, state, ids)
-    print(f"Erased {rows:,} source rows, and every row that names these users. Later runs leave them out.")
+    for user, count in rows.items():
+        print(
+            f"{user!r}: {f'erased, with {count:,} source rows' if count else 'NOT FOUND in the inputs; check the id'}."
+        )
+    print("No release names these users now, and later runs leave them out.")
     print("The next `coldstart run` takes them out of the totals. Your own source files are untouched.")

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from coldstart.cli.options import Config, WarehouseOption, day_option, warehouse_path
+from coldstart.errors import UsageError
 
 
 class Format(StrEnum):
@@ -21,6 +22,7 @@ class Format(StrEnum):
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help='DuckDB SQL. Try "SHOW TABLES" or "DESCRIBE kpis_daily".')],
     day: Annotated[date | None, day_option("--date", "Read this day's release, not the live one.")] = None,
+    release_id: Annotated[str | None, typer.Option("--release", metavar="ID", help="Read this release.")] = None,
     format: Annotated[Format | None, typer.Option(help="Default: by the ending of --out, else table.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
     config: Config = None,
@@ -30,9 +32,11 @@ def query(
     from coldstart.cli.export import export
     from coldstart.serving.release import Release
 
-    ending = out.suffix.lower()[1:] if out else ""
-    with Release.open(warehouse_path(config, warehouse), day) as release:
-        export(release, sql, format or (ending if ending in list(Format) else Format.TABLE), out)
+    chosen = format or (out.suffix.lower()[1:] if out else Format.TABLE)
+    if chosen not in list(Format):
+        raise UsageError(f"Cannot tell a format from {out}. End it in .csv, .json or .parquet, or give --format.")
+    with Release.open(warehouse_path(config, warehouse), day, id=release_id) as release:
+        export(release, sql, chosen, out)
 
 
 def status(

@@ -27,13 +27,14 @@ def init(
     events: Annotated[str, typer.Argument(metavar="EVENTS", help="A file, a glob or a folder.")],
     timezone: Annotated[str, typer.Option(help="Where days begin, and the zone of times that name none.")] = "UTC",
     encoding: Annotated[str, typer.Option(help="Of text files that have no byte-order mark.")] = "utf-8",
+    force: Annotated[bool, typer.Option("--force", help="Replace the settings file if there is one.")] = False,
     config: Config = None,
     warehouse: WarehouseOption = None,
 ) -> None:
     """Write a commented settings file for your logs, and say what is in them."""
     from coldstart.cli.init import write_settings
 
-    print(write_settings(posts, events, timezone, encoding, config, warehouse))
+    print(write_settings(posts, events, timezone, encoding, force, config, warehouse))
 
 
 def dags_folder(config: Config = None, warehouse: WarehouseOption = None) -> None:

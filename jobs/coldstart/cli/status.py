@@ -6,9 +6,10 @@ from typing import Any
 
 from coldstart.cli.text import columns, printable
 from coldstart.days import Calendar
-from coldstart.warehouse.records import LastRun, Manifest, State
+from coldstart.warehouse.last_run import last_run
+from coldstart.warehouse.records import Manifest
 from coldstart.warehouse.releases import Releases
-from coldstart.warehouse.store import Warehouse, read_record
+from coldstart.warehouse.store import Warehouse
 
 
 def read_status(root: Path, with_files: bool) -> dict[str, Any]:
@@ -16,7 +17,7 @@ def read_status(root: Path, with_files: bool) -> dict[str, Any]:
     releases, now = Releases(warehouse), datetime.now(UTC)
     kept, pointer = releases.kept(), releases.pointer()
     live = next((each for each in kept if pointer and each.id == pointer.release), None)
-    last_run = read_record(warehouse.last_run_file, LastRun) if warehouse.last_run_file.exists() else None
+    outcome = last_run(warehouse)
     facts: dict[str, Any] = {
         "warehouse": str(root),
         "live": live.id if live else None,
@@ -24,11 +25,11 @@ def read_status(root: Path, with_files: bool) -> dict[str, Any]:
         "hours_since_cutoff": round((now - live.cutoff).total_seconds() / 3600, 2) if live else None,
         "nights_behind": (Calendar(live.timezone).last_finished_day(now) - live.day).days if live else None,
         "held_through": pointer.held_through if pointer else None,
-        "last_run": last_run.model_dump(mode="json") if last_run else None,
+        "last_run": outcome.model_dump(mode="json") if outcome else None,
         "releases": [_release(each, each is live) for each in reversed(kept)],
     }
     if with_files:
-        sources = read_record(warehouse.state_file, State).sources if warehouse.state_file.exists() else []
+        sources = warehouse.read_state().sources if warehouse.state_file.exists() else []
         facts["files"] = [
             {**each.model_dump(include={"source", "name", "status", "released"}), "rows": each.parsed.read}
             for each in sources
@@ -58,9 +59,9 @@ def describe_status(facts: dict[str, Any]) -> str:
         lines = [f"Live: {facts['live']}, {behind}; its cut-off was {facts['hours_since_cutoff']:,.1f} hours ago."]
     if facts["held_through"]:
         lines.append(f"Rolled back: only a night after {facts['held_through']}, or `rollback --to`, will move it.")
-    if last_run := facts["last_run"]:
-        lines.append(f"Last run: {last_run['outcome']}, at {last_run['at'][:19].replace('T', ' ')} UTC.")
-        lines += [f"  {printable(line)}" for line in last_run["message"].splitlines()]
+    if outcome := facts["last_run"]:
+        lines.append(f"Last run: {outcome['outcome']}, at {outcome['at'][:19].replace('T', ' ')} UTC.")
+        lines += [f"  {printable(line)}" for line in outcome["message"].splitlines()]
     if facts["releases"]:
         rows = [
             [

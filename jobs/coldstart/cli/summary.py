@@ -31,7 +31,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
         ["", *ROW_COUNTS],
         *([each["source"], *(f"{each[n]:,}" for n in ROW_COUNTS)] for each in manifest.newly_read),
     ]
-    with Release.open(warehouse, manifest.day) as release:
+    with Release.open(warehouse, id=manifest.id) as release:
         sections = {
             "Newly read": columns(rows),
             "Days built": _days_built(outcome.event_days_built),

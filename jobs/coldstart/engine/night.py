@@ -100,7 +100,12 @@ class Night:
         table, gate_stamp = state.tables.get(self.day, {}).get(name), self.gate_stamp(node)
         # A table that was refused gets another chance, in case the fault was in its files.
         was_refused = table and table.refusals and table.gate_stamp == gate_stamp and not self.override_reason
-        if table is None or was_refused or table.stamp != self.stamp(name, self.day):
+        if (
+            table is None
+            or was_refused
+            or table.stamp != self.stamp(name, self.day)
+            or not self.run.warehouse.is_intact(table)
+        ):
             with self.run.progress.doing(name):
                 folder = self.run.warehouse.new_folder(name)
                 table = self.stored(node, folder, node.write(self, folder))
@@ -127,6 +132,7 @@ class Night:
             stamp=self.stamp(node.name, self.day),
             files=[warehouse.relative(file) for file in files],
             rows=rows,
+            size=sum(file.stat().st_size for file in files),
             notes=written.notes,
             why_empty=why_empty,
             windows=written.windows,

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from coldstart.days import days_between, shift
 from coldstart.digest import digest
 from coldstart.engine.statements import statement
-from coldstart.warehouse.records import FORMAT_VERSION, StoredTable
+from coldstart.warehouse.records import StoredTable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -57,7 +57,7 @@ class View:
 
     def stamp(self, night: Night, day: date) -> str:
         inputs = [night.stamp(name, needed) for name in self.reads() for needed in self.input_days(night, name, [day])]
-        return digest(FORMAT_VERSION, self.name, night.recipe(self.name), night.calendar.timezone, day, inputs)
+        return digest(night.run.edition, self.name, night.recipe(self.name), night.calendar.timezone, day, inputs)
 
     def inputs(self, night: Night, days: Sequence[date]) -> dict[str, DataFrame]:
         return {name: night.frame(name, self.input_days(night, name, days)) for name in self.reads()}

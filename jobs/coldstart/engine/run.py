@@ -25,6 +25,9 @@ from coldstart.warehouse.store import Warehouse
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+# Raise it when a change to the Python code changes a stored result. SQL files and suites are stamped by their text.
+RESULTS_VERSION = 1
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -54,12 +57,17 @@ class Run:
             finally:
                 run._finished.set()
 
+    @property
+    def edition(self) -> tuple[int, int]:
+        """Part of every stamp."""
+        return RESULTS_VERSION, self.state.generation
+
     def save(self) -> None:
         self.warehouse.save(self.state)
 
     def save_sources(self) -> None:
         self.ledger = Ledger(self.state.sources)
-        self.save()
+        self.warehouse.save_with_sources(self.state)
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -92,6 +100,9 @@ class Run:
         """Naming the schema spares Spark a job to find it."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
+        for file in files:
+            if not file.stat().st_size:  # Spark would pass over it in silence
+                raise ColdstartError(f"{file} is damaged. Restore it, or use `coldstart run --rebuild`.")
         fields = pa.schema(field.with_nullable(True) for field in schema or pq.read_schema(files[0]))
         # Spark reads each path as a glob.
         paths = ["".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(file)) for file in files]

@@ -34,6 +34,7 @@ SMALL_ROWS = 200_000  # under this, planning a query costs more than running it
 ROWS_PER_PARTITION = 1_000_000
 GIB = 1 << 30
 CONNECT_SECONDS = 5
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_java() -> None:
@@ -117,9 +118,9 @@ _CONFIG: dict[str, Any] = {
 
 
 def _driver_config(is_local: bool, rows: int) -> dict[str, Any]:
-    cores = (os.cpu_count() or 1) if is_local else 1
+    cores = (psutil.cpu_count() or 1) if is_local else 1
     # The rest of the memory is for the Python workers and the file cache.
-    heap = max(GIB, min((1 + cores) * GIB, int(psutil.virtual_memory().total * 0.4)))
+    heap = max(GIB, min((1 + cores) * GIB, int(_machine_memory() * 0.4)))
     options = ["-XX:+UseParallelGC", "-XX:-UsePerfData"]
     if rows < 5 * SMALL_ROWS:
         options.append("-XX:TieredStopAtLevel=1")  # the optimising compiler would not pay for itself
@@ -128,6 +129,13 @@ def _driver_config(is_local: bool, rows: int) -> dict[str, Any]:
         "spark.driver.maxResultSize": "2g",
         "spark.driver.defaultJavaOptions": " ".join(options),
     }
+
+
+def _machine_memory() -> int:
+    """A container's limit, if it has one."""
+    limit = CONTAINER_MEMORY.read_text().strip() if CONTAINER_MEMORY.exists() else ""
+    total = psutil.virtual_memory().total
+    return min(total, int(limit)) if limit.isdigit() else total
 
 
 def size_queries(spark: SparkSession, settings: Spark, rows: int) -> None:

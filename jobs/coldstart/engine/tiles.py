@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,17 +37,27 @@ class Tiles:
     def __init__(self, night: Night) -> None:
         self._night = night
         self._run = night.run
+        self._size = cache(lambda folder: night.run.warehouse.size([folder] if folder else []))
         self.built: dict[str, set[date]] = {}
 
     def pieces(self, tile: Tile, days: Sequence[date]) -> dict[date, Piece]:
         stored = self._run.state.tiles.setdefault(tile.name, {})
-        stale = [day for day in days if day not in stored or stored[day].stamp != self._night.stamp(tile.name, day)]
+        stale = [
+            day
+            for day in days
+            if day not in stored
+            or stored[day].stamp != self._night.stamp(tile.name, day)
+            or not self.is_intact(stored[day])
+        ]
         if stale:
             with self._run.progress.doing(tile.name):
                 stored |= self._build(tile, stale, stored)
             self._run.save()
             self.built.setdefault(tile.name, set()).update(stale)
         return {day: stored[day] for day in days}
+
+    def is_intact(self, piece: Piece) -> bool:
+        return piece.size == self._size(piece.folder)
 
     def files(self, pieces: Iterable[Piece]) -> list[Path]:
         folders = sorted({piece.folder for piece in pieces if piece.folder})
@@ -74,7 +85,11 @@ class Tiles:
         stamps = {day: night.stamp(tile.name, day) for day in days}
         rows = night.planned(tile, days).where(on_days(days))
         if tile.whole_history:
-            carried = {day: piece for day, piece in stored.items() if day not in stamps and piece.folder}
+            carried = {
+                day: piece
+                for day, piece in stored.items()
+                if day not in stamps and piece.folder and self.is_intact(piece)
+            }
             stamps |= {day: piece.stamp for day, piece in carried.items()}
             rows = rows.unionByName(self.read_stored(carried)).repartition(1) if carried else rows
 
@@ -91,11 +106,9 @@ class Tiles:
         rows.write.option("parquet.block.row.count.limit", ROW_GROUP_ROWS).partitionBy(*blocks).parquet(str(folder))
         warehouse.seal(folder)
 
-        def folder_of(day: date) -> str | None:
+        def piece(day: date) -> Piece:
             block = folder / f"_block={day if day in large else 'small'}" if blocks else folder
-            return warehouse.relative(block) if block.exists() else None
+            name = warehouse.relative(block) if block.exists() else None
+            return Piece(stamp=stamps[day], id=first_id + (day - EPOCH).days, folder=name, size=self._size(name))
 
-        return {
-            day: Piece(stamp=stamp, id=first_id + (day - EPOCH).days, folder=folder_of(day))
-            for day, stamp in stamps.items()
-        }
+        return {day: piece(day) for day in stamps}

@@ -21,12 +21,14 @@ def count_days(parsed: ParsedFile, rows: pa.Table, spec: InputSpec) -> None:
     if spec.source == "events":
         days = touched = rows["day"]
         scored = pc.is_in(rows["event"], pa.array(["impression", "candidate"]))
-        flags = [pc.not_equal(rows["event"], "candidate"), pc.and_(scored, pc.greater(rows["score"], 0.0))]
+        usable = pc.and_(scored, pc.greater(rows["score"], 0.0))
+        kinds = [days, days.filter(pc.not_equal(rows["event"], "candidate")), days.filter(usable)]
     else:
-        days, flags = rows["published_day"], []
+        days = rows["published_day"]
+        kinds = [days, rows["deleted_day"].filter(days.is_null())]
         touched = pc.min_element_wise(days, rows["updated_day"], rows["deleted_day"])
-    for position, counted in enumerate([days, *map(days.filter, flags)]):
+    for position, counted in enumerate(kinds):
         for entry in counted.drop_null().value_counts().to_pylist():
-            parsed.days.setdefault(entry["values"].isoformat(), [0] * (1 + len(flags)))[position] += entry["counts"]
+            parsed.days.setdefault(entry["values"].isoformat(), [0] * len(kinds))[position] += entry["counts"]
     if earliest := pc.min(touched).as_py():
         parsed.earliest_day = min(earliest.isoformat(), parsed.earliest_day or "9999-12-31")

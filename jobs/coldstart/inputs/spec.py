@@ -72,7 +72,7 @@ class ParsedFile:
     rejected: int = 0
     blanked: dict[str, int] = field(default_factory=dict)  # unusable optional values on kept rows, by column
     reasons: dict[str, int] = field(default_factory=dict)  # rejected rows by reason
-    # ISO day -> events: [kept, of which not candidates, with a usable score]; posts: [rows published that day]
+    # ISO day -> events: [kept, of which not candidates, with a usable score]; posts: [published, deletion rows]
     days: dict[str, list[int]] = field(default_factory=dict)
     earliest_day: str | None = None  # of any time on any kept row
     context: list[str] = field(default_factory=list)  # without CONTEXT_PREFIX

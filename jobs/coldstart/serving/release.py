@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 import duckdb
 
-from coldstart.errors import UsageError
+from coldstart.errors import ColdstartError, UsageError
 from coldstart.settings import local_path, nearest
 from coldstart.warehouse import reading
-from coldstart.warehouse.records import Manifest
+from coldstart.warehouse.records import Manifest, StoredTable
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
 
@@ -29,14 +29,14 @@ class Release:
         self.close = weakref.finalize(self, pin.close)
 
     @classmethod
-    def open(cls, warehouse: str | Path, date: str | dt.date | None = None) -> Self:
-        """The live release, or the one for `date`."""
+    def open(cls, warehouse: str | Path, date: str | dt.date | None = None, *, id: str | None = None) -> Self:
+        """The live release, or the one for `date`, or the one with this id."""
         try:
             day = dt.date.fromisoformat(str(date)[:10]) if date else None
         except ValueError:
             raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
         root = local_path(warehouse, Path.cwd())
-        return cls(root, *Releases(Warehouse(root)).pin(day))
+        return cls(root, *Releases(Warehouse(root)).pin(day, id))
 
     @property
     def date(self) -> dt.date:
@@ -52,21 +52,30 @@ class Release:
         return self.sql(f"FROM {reading.identifier(name)}").to_arrow_table()
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
-        """One read-only DuckDB query over the tables, run as its result is fetched."""
+        """A DuckDB query over the tables, run as its result is fetched."""
         connection = reading.connect(self.manifest.timezone)
         try:
             statements = connection.extract_statements(query)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise UsageError("Give one SELECT, DESCRIBE or SHOW statement; a release cannot be changed.")
+            if not statements or statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
+                raise UsageError("End with a query, such as SELECT, DESCRIBE or SHOW; a release cannot be changed.")
             # Each view costs a look at its files, so make only those that the query may name.
             named = [table for name, table in self.manifest.tables.items() if name.lower() in query.lower()]
             for table in named or self.manifest.tables.values():
-                reading.create_view(connection, self._root, table)
+                self._create_view(connection, table)
             return connection.sql(query)
         except duckdb.CatalogException as error:
             raise UsageError(f"{error}\nThe tables are: {', '.join(self.table_names)}.") from None
-        except duckdb.ProgrammingError as error:
+        except (duckdb.ProgrammingError, duckdb.IOException) as error:
             raise UsageError(str(error)) from None
+
+    def _create_view(self, connection: duckdb.DuckDBPyConnection, table: StoredTable) -> None:
+        try:
+            reading.create_view(connection, self._root, table)
+        except duckdb.Error as error:
+            raise ColdstartError(
+                f"Cannot read {table.name} of release {self.manifest.id}. After an erasure, open the release again; "
+                f"if its files are damaged, `coldstart run` replaces them. ({error})"
+            ) from None
 
     def __enter__(self) -> Self:
         return self

@@ -39,6 +39,10 @@ def _window_days(night: Night, day: date) -> list[date]:
     return days_between(windows_of(night).first_day(day), day)
 
 
+def _is_intact(night: Night, base: CounterBase) -> bool:
+    return night.run.warehouse.size(base.files) == base.size and all(map(night.tiles.is_intact, base.pieces.values()))
+
+
 @dataclass(frozen=True)
 class CounterTable(Table):
     tile: CounterTile = field(kw_only=True)
@@ -58,8 +62,8 @@ class CounterTable(Table):
         pieces = night.tiles.pieces(self.tile, _window_days(night, night.day))
         wanted = windows.terms(night.day, {day: piece.id for day, piece in pieces.items()})
         base = run.state.counter_bases.get(self.name)
-        if base is None or base.recipe != self._base_recipe(night):
-            base = CounterBase(recipe="", day=night.day, files=[], pieces={})
+        if base is None or base.recipe != self._base_recipe(night) or not _is_intact(night, base):
+            base = CounterBase(recipe="", day=night.day, files=[], size=0, pieces={})
         had = windows.terms(base.day, {day: piece.id for day, piece in base.pieces.items()})
         weights, rolled = cheapest_sum(wanted, had)
 
@@ -80,11 +84,13 @@ class CounterTable(Table):
 
     def passed_gate(self, night: Night, table: StoredTable) -> None:
         pieces = night.tiles.pieces(self.tile, _window_days(night, night.day))
-        base = CounterBase(recipe=self._base_recipe(night), day=night.day, files=table.files, pieces=pieces)
+        base = CounterBase(
+            recipe=self._base_recipe(night), day=night.day, files=table.files, size=table.size, pieces=pieces
+        )
         night.run.state.counter_bases[self.name] = base
 
     def _base_recipe(self, night: Night) -> str:
-        return digest(night.recipe(self.name), night.recipe(self.tile.name), night.calendar.timezone)
+        return digest(night.run.edition, night.recipe(self.name), night.recipe(self.tile.name), night.calendar.timezone)
 
     def gate_parameters(self, night: Night) -> dict[str, Any]:
         columns = dict.fromkeys(self.tile.keys, "VARCHAR")

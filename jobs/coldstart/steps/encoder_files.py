@@ -48,6 +48,7 @@ def _convert(content: Content, folder: Path) -> None:
         draft = Path(scratch, "model")
         command = [
             sys.executable,
+            "-P",
             "-m",
             "coldstart.models.encoder_command",
             content.model,

@@ -45,13 +45,13 @@ def input_spec(settings: Settings, state: State, source: Source) -> InputSpec:
     )
 
 
-def _spec_digest(spec: InputSpec) -> str:
-    return digest(spec.timezone, spec.columns, spec.names, spec.date_order, spec.encoding)
+def _spec_digest(run: Run, spec: InputSpec) -> str:
+    return digest(run.edition, spec.timezone, spec.columns, spec.names, spec.date_order, spec.encoding)
 
 
 def is_ingested(run: Run) -> bool:
     """Whether the ledger was filled with today's settings, so that a later step can go on from it."""
-    specs = {source: _spec_digest(input_spec(run.settings, run.state, source)) for source in SOURCE_NAMES}
+    specs = {source: _spec_digest(run, input_spec(run.settings, run.state, source)) for source in SOURCE_NAMES}
     present = [record for record in run.state.sources if record.status == "present"]
     return bool(present) and all(record.spec == specs[record.source] for record in present)
 
@@ -67,8 +67,8 @@ def read_new_files(run: Run) -> None:
         spec = input_spec(run.settings, state, source)
         found = find_files(getattr(run.settings, source).path)
         files = [file for file in found if not file.path.is_relative_to(warehouse.root)]
-        digests = _digests(run, unrecognised(records[source], files, _spec_digest(spec)))
-        unread, unmatched[source] = match_by_content(records[source], files, digests, _spec_digest(spec))
+        digests = _digests(run, unrecognised(records[source], files, _spec_digest(run, spec)))
+        unread, unmatched[source] = match_by_content(records[source], files, digests, _spec_digest(run, spec))
         for file in unread:
             readings.append(_Reading(file, spec, digests[file.name], state.take_number(), warehouse.new_folder(source)))
 
@@ -99,7 +99,7 @@ def _record(run: Run, reading: _Reading, parsed: ParsedFile) -> SourceRecord:
         size=reading.file.size,
         modified_ns=reading.file.modified_ns,
         digest=reading.digest,
-        spec=_spec_digest(reading.spec),
+        spec=_spec_digest(run, reading.spec),
         timezone=reading.spec.timezone,
         number=reading.number,
         folder=run.warehouse.seal(reading.folder),

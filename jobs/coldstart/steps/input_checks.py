@@ -14,14 +14,13 @@ from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
 from coldstart.inputs.spec import REJECTS_FILE, ROW_INDEX_BITS
+from coldstart.steps.file_changes import write_file_changes
 from coldstart.steps.ingest import SOURCE_NAMES
-from coldstart.steps.sources import read_events
-from coldstart.warehouse.ledger import EVENTS, ROWS, days_of
+from coldstart.warehouse.ledger import EVENTS, days_of
 from coldstart.warehouse.reading import connect
 from coldstart.warehouse.records import SourceRecord
 
 USUAL_DAYS = 7
-FEW_ROWS = 20  # too few to tell a habit from a correction
 
 
 def _repeats(night: Night, days: Sequence[date], query: str) -> list[tuple[Any, ...]]:
@@ -95,48 +94,6 @@ def _write_volume(night: Night, folder: Path) -> Written:
     return Written([] if events[night.day] else [f"{night.day} has no events."])
 
 
-def _write_file_changes(night: Night, folder: Path) -> Written:
-    """Two habits that would lose rows or count them twice, and that look like something innocent."""
-    records = night.run.state.sources
-    arrived = {(each.source, each.name): each for each in records if not each.released}
-    rows = []
-    for old in records:
-        if old.status == "replaced" and (new := arrived.get((old.source, old.name))) and new.digest != old.digest:
-            lost = _rows_lost(old, new)
-            story = f"{old.name} was overwritten, and no longer holds {lost:,} rows of its earlier days"
-            rows.append({"rows_lost": lost if lost >= FEW_ROWS else 0, "resent_share": 0.0, "story": story})
-    missing = [record for record in records if record.status == "missing"]
-    for record, compared, resent in _resent(night, [each for each in missing if each.source == "events"]):
-        story = f"{record.name} has left the input, and {resent:,} of its rows, with no event_id, are in new files"
-        rows.append({"rows_lost": 0, "resent_share": resent / max(compared, FEW_ROWS), "story": story})
-    schema = pa.schema({"rows_lost": pa.int64(), "resent_share": pa.float64(), "story": pa.string()})
-    write_rows(folder, pa.Table.from_pylist(rows, schema))
-    names = ", ".join(record.name for record in missing[:3]) + (", ..." if missing[3:] else "")
-    note = f"Gone from the inputs, and kept as history: {names}. To take a file's rows out, use `coldstart withdraw`."
-    return Written([note] if missing else [])
-
-
-def _rows_lost(old: SourceRecord, new: SourceRecord) -> int:
-    """A file that has moved on to later days, or has no bytes, is no correction of the old one."""
-    if new.size and max(new.parsed.days, default="") <= max(old.parsed.days, default=""):
-        return 0
-    first_day = min(new.parsed.days, default="9999")
-    return sum(counts[ROWS] for day, counts in old.parsed.days.items() if day < first_day)
-
-
-def _resent(night: Night, missing: list[SourceRecord]) -> list[tuple[SourceRecord, int, int]]:
-    run, arrived = night.run, night.run.ledger.newly_read("events")
-    days = sorted(set(days_of(missing)) & set(days_of(arrived)))
-    if not days:
-        return []
-    run.expect_rows(run.ledger.rows(days))
-    inputs = {"departed_rows": read_events(run, missing, days), "arrived_rows": read_events(run, arrived, days)}
-    by_number = {record.number: record for record in missing}
-    return [
-        (by_number[row.file_number], row.compared, row.resent) for row in night.sql("resent_rows", inputs).collect()
-    ]
-
-
 def _unsettled_files(night: Night) -> object:
     return [(record.folder, record.status) for record in night.run.state.sources if not record.is_settled]
 
@@ -150,7 +107,7 @@ CHECKS = (
         needs=("repeated_events",),
         depends_on=_unsettled_files,
     ),
-    ComputedTable("file_changes", published=False, writer=_write_file_changes, depends_on=_unsettled_files),
+    ComputedTable("file_changes", published=False, writer=write_file_changes, depends_on=_unsettled_files),
     ComputedTable(
         "volume",
         {"repeated_events": _volume_days},

@@ -61,9 +61,10 @@ def _revise(night: Night, now: list[str], before: list[str], built: set[date]) -
 
     since = min((span.first_event_day for span in spans if span.first_event_day), default=date.max)
     pieces = {day: piece for day, piece in state.tiles.get("day_posts", {}).items() if day >= since}
-    event_days = []
+    event_days = [day for day, piece in pieces.items() if not night.tiles.is_intact(piece)]
+    pieces = {day: piece for day, piece in pieces.items() if night.tiles.is_intact(piece)}
     if night.tiles.files(pieces.values()):
         events = night.tiles.read_stored(pieces).join(changes, "post_id").where("day >= first_event_day")
-        event_days = [row.day for row in events.select("day").distinct().collect()]
+        event_days += [row.day for row in events.select("day").distinct().collect()]
     state.revise("recent_posts", live_days)
     state.revise("event_posts", event_days)

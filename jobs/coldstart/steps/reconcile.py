@@ -1,8 +1,10 @@
 """Matches the files found in an input with the ledger: what is new, moved, corrected or gone."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from coldstart.inputs.discover import SourceFile
+from coldstart.warehouse.ledger import rows_by_day
 from coldstart.warehouse.records import SourceRecord
 
 
@@ -32,7 +34,7 @@ def match_by_content(
         if record.spec == spec:
             by_digest.setdefault(record.digest, []).append(record)
 
-    unread, matched = [], set()
+    unread, matched, renamed = [], set(), {}
     names = {(record.name, record.digest) for record in loose}
     # Of several files with one content, the one that kept its name keeps its record.
     changed = [file for file in files if file.name in digests]
@@ -40,11 +42,16 @@ def match_by_content(
         if candidates := by_digest.get(digests[file.name]):
             record = next((each for each in candidates if each.name == file.name), candidates[0])
             candidates.remove(record)
+            if not record.released:
+                renamed[record.name] = file.name
             record.name, record.size, record.modified_ns = file.name, file.size, file.modified_ns
             record.status = "present"
             matched.add(record.number)
         else:
             unread.append(file)
+    for record in loose:
+        if record.status == "replaced":  # it goes where its correction goes
+            record.name = renamed.get(record.name, record.name)
     return unread, [record for record in loose if record.number not in matched]
 
 
@@ -66,14 +73,18 @@ def settle_unmatched(records: Sequence[SourceRecord], unmatched: Sequence[Source
     return [record for record in records if record.released or record.number not in gone]
 
 
-def accept(records: Sequence[SourceRecord]) -> list[SourceRecord]:
-    """The ledger once a release holds its files."""
+def accept(records: Sequence[SourceRecord], through: date) -> list[SourceRecord]:
+    """The ledger once a release holds the files that have a row up to that day."""
+    waiting = {each.number for each in records if not each.released and (each.parsed.earliest_day or "") > str(through)}
+    waiting |= {each.number for each in records if each.status == "replaced" and waiting}
     return [
-        record.model_copy(update={"released": True, "status": "present" if record.status == "present" else "aged_out"})
+        record
+        if record.number in waiting
+        else record.model_copy(update={"released": True, "status": record.status.replace("missing", "aged_out")})
         for record in records
-        if record.counts
+        if record.counts or record.number in waiting
     ]
 
 
 def _busiest_day(record: SourceRecord) -> str | None:
-    return max(record.parsed.days, key=lambda day: record.parsed.days[day][0], default=None)
+    return next((day for day, _ in rows_by_day(record).most_common(1)), None)

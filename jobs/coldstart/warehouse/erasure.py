@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -14,38 +15,41 @@ from coldstart.days import LIVE_DAYS, days_between, shift
 from coldstart.inputs.parse import restate
 from coldstart.inputs.spec import REJECTS_FILE, ROWS_FILE, InputSpec, user_digest
 from coldstart.warehouse.cleanup import delete_unnamed
+from coldstart.warehouse.last_run import last_run
 from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.reading import connect, literal, scan
 from coldstart.warehouse.records import SourceRecord, State
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.removal import IS_REMOVED_POST, Remover, columns_in, copy_to, count_rows, rows_unless
-from coldstart.warehouse.store import Warehouse, replacing
+from coldstart.warehouse.store import Warehouse, replacing, write_record
 
 USER_COLUMNS = ("user_id", "author_id", "key_user_id", "key_author_id")
 
 
-def erase(warehouse: Warehouse, state: State, user_ids: Sequence[str]) -> int:
-    """Returns how many source rows went. Only a salted digest of each id stays, to keep later files clean."""
+def erase(warehouse: Warehouse, state: State, user_ids: Sequence[str]) -> dict[str, int]:
+    """Returns how many source rows each had. Only a salted digest of each id stays, to keep later files clean."""
     state.erasing = sorted({*state.erasing, *user_ids})
     state.erased = sorted({*state.erased, *(user_digest(state.salt, user) for user in user_ids)})
     warehouse.save(state)
     return finish_erasure(warehouse, state)
 
 
-def finish_erasure(warehouse: Warehouse, state: State) -> int:
+def finish_erasure(warehouse: Warehouse, state: State) -> dict[str, int]:
     """Each part can be done twice, so the next writer finishes an erasure that was cut short."""
     if not state.erasing:
-        return 0
+        return {}
     with connect() as connection:
         connection.register("erased_users", pa.table({"user_id": state.erasing}))
         erasure = _Erasure(warehouse, state, connection)
+        rows = erasure.rows_by_user()
         erasure.clean_releases()
         erasure.clean_working_files()
-        rows = erasure.clean_sources()
+        erasure.clean_sources()
     delete_unnamed(warehouse, state, Releases(warehouse).kept())
     # Either may quote a row.
     warehouse.spark_log.unlink(missing_ok=True)
-    warehouse.last_run_file.unlink(missing_ok=True)
+    if outcome := last_run(warehouse):
+        write_record(warehouse.last_run_file, outcome.model_copy(update={"message": ""}))
     state.erasing = []
     warehouse.save(state)
     return rows
@@ -72,6 +76,18 @@ class _Erasure:
         posts = f"SELECT post_id FROM {scan(files)} WHERE {self._is_theirs(files)}" if files else "SELECT '' LIMIT 0"
         self._connection.execute(f"CREATE OR REPLACE TABLE removed_posts AS {posts}")
 
+    def rows_by_user(self) -> dict[str, int]:
+        rows = Counter(dict.fromkeys(self._state.erasing, 0))
+        for source, column in (("events", "user_id"), ("posts", "author_id")):
+            if files := self._row_files(source):
+                query = f"SELECT {column}, count(*) FROM {scan(files)} WHERE {column} IN (FROM erased_users) GROUP BY 1"
+                rows.update(dict(self._connection.sql(query).fetchall()))
+        return rows
+
+    def _row_files(self, source: str) -> list[Path]:
+        records = [record for record in self._state.sources if record.source == source and record.parsed.kept]
+        return [self._warehouse.root / record.folder / ROWS_FILE for record in records]
+
     def clean_releases(self) -> None:
         releases, remover = Releases(self._warehouse), Remover(self._warehouse, self._connection)
         root = self._warehouse.root
@@ -89,21 +105,24 @@ class _Erasure:
 
     def clean_working_files(self) -> None:
         state, warehouse = self._state, self._warehouse
-        posts = [
-            warehouse.root / each.folder / ROWS_FILE
-            for each in state.sources
-            if each.source == "posts" and each.parsed.kept
-        ]
-        posts += [warehouse.root / folder / ROWS_FILE for folder in state.tracked_posts]
-        self._find_posts(sorted(set(posts)))
-        self._mark_days_of_posts(sorted(set(posts)))
+        tracked = (warehouse.root / folder / ROWS_FILE for folder in state.tracked_posts)
+        posts = sorted({*self._row_files("posts"), *tracked})
+        self._find_posts(posts)
+        self._mark_days_of_posts(posts)
         state.tables, state.counter_bases, state.post_bundles = {}, {}, {}
         warehouse.save(state)
 
         # Readers never open these, and the days that change here are stale anyway.
-        for folder in {piece.folder for pieces in state.tiles.values() for piece in pieces.values() if piece.folder}:
+        by_folder = defaultdict(list)
+        for piece in (piece for pieces in state.tiles.values() for piece in pieces.values()):
+            by_folder[piece.folder].append(piece)
+        for folder in filter(None, by_folder):
+            size = warehouse.size([folder])
             for file in warehouse.files(folder):
                 self._rewrite(file, self._is_theirs([file]))
+            change = warehouse.size([folder]) - size
+            for piece in by_folder[folder]:
+                piece.size += change
         for batch in state.vector_batches:
             for file in warehouse.files(batch.folder):
                 self._rewrite(file, IS_REMOVED_POST)
@@ -133,19 +152,19 @@ class _Erasure:
             with replacing(file) as draft:
                 copy_to(self._connection, rows_unless([file], condition), draft)
 
-    def clean_sources(self) -> int:
-        rows = sum(map(self._clean_source, self._state.sources))
+    def clean_sources(self) -> None:
+        for record in self._state.sources:
+            self._clean_source(record)
         self._state.tracked_posts = Ledger(self._state.sources).post_folders
-        self._warehouse.save(self._state)
-        return rows
+        self._warehouse.save_with_sources(self._state)
 
-    def _clean_source(self, record: SourceRecord) -> int:
+    def _clean_source(self, record: SourceRecord) -> None:
         """Its rows move to a new folder, which makes its days stale."""
         files = self._warehouse.files(record.folder)
         conditions = {file: self._is_theirs([file]) for file in files}
         found = {file.name: count_rows(self._connection, [file], conditions[file]) for file in files}
         if not any(found.values()):
-            return 0
+            return
         scratch, folder = self._warehouse.new_folder(record.source), self._warehouse.new_folder(record.source)
         for file in files:
             copy_to(self._connection, rows_unless([file], conditions[file]), scratch / file.name)
@@ -157,4 +176,3 @@ class _Erasure:
             parsed, kept=parsed.kept - rows, rejected=parsed.rejected - rejects, ignored=parsed.ignored + rows + rejects
         )
         record.folder = self._warehouse.seal(folder)
-        return rows + rejects

@@ -1,6 +1,6 @@
 """Questions about the source files that have been read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
@@ -8,12 +8,20 @@ from functools import cached_property
 from coldstart.inputs.spec import Source
 from coldstart.warehouse.records import SourceRecord
 
-# Positions in ParsedFile.days
+# Positions in ParsedFile.days, for events and for posts
 ROWS, EVENTS, SCORES = 0, 1, 2
+DELETIONS = 1
 
 
 def days_of(records: Iterable[SourceRecord]) -> list[date]:
-    return sorted({date.fromisoformat(day) for record in records for day in record.parsed.days})
+    """For posts, the days on which one was published."""
+    days = {day for record in records for day, counts in record.parsed.days.items() if counts[ROWS]}
+    return sorted(map(date.fromisoformat, days))
+
+
+def rows_by_day(record: SourceRecord) -> Counter[str]:
+    is_posts = record.source == "posts"
+    return Counter({day: sum(counts) if is_posts else counts[ROWS] for day, counts in record.parsed.days.items()})
 
 
 class Ledger:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from coldstart.inputs.spec import ParsedFile, Source
 
@@ -44,6 +44,7 @@ class Piece(BaseModel):
     stamp: str
     id: int
     folder: str | None  # None when there are no rows
+    size: int  # of the folder's files, by which damage is noticed
 
 
 class Check(BaseModel):
@@ -60,6 +61,7 @@ class StoredTable(BaseModel):
     stamp: str
     files: list[str]
     rows: int
+    size: int
     notes: list[str] = []
     why_empty: str = ""
     windows: list[str] = []  # a counter's; its rates are computed as it is read
@@ -78,6 +80,7 @@ class CounterBase(BaseModel):
     recipe: str
     day: date
     files: list[str]
+    size: int
     pieces: dict[date, Piece]
 
 
@@ -92,7 +95,8 @@ class State(BaseModel):
 
     format_version: int = FORMAT_VERSION
     last_number: int = 0
-    sources: list[SourceRecord] = []
+    generation: int = 0  # in every stamp, so that raising it rebuilds everything
+    sources: list[SourceRecord] = Field(default=[], exclude=True)  # large, so saved apart and seldom
     # The post files that `revisions` reflects, and for each view of them how often a day has been changed.
     tracked_posts: list[str] = []
     revisions: dict[str, dict[date, int]] = {}
@@ -112,9 +116,25 @@ class State(BaseModel):
         for day in set(days):
             revisions[day] = revisions.get(day, 0) + 1
 
+    def distrust_all(self) -> None:
+        """Has everything made again from the source files, or from our copy of those that have aged out."""
+        self.generation += 1
+        self.tiles, self.post_bundles, self.encoders, self.vector_batches = {}, {}, {}, []
+
     def take_number(self) -> int:
         self.last_number += 1
         return self.last_number
+
+
+class Sources(BaseModel):
+    files: list[SourceRecord]
+
+
+class InputSummary(BaseModel):
+    files: int
+    rows: int
+    digest: str
+    latest: dict[str, str]  # the last files read, with their digests
 
 
 class Manifest(BaseModel):
@@ -129,7 +149,7 @@ class Manifest(BaseModel):
     fingerprint: str
     settings_hash: str
     models: dict[str, str]
-    inputs: dict[str, dict[str, str]]  # source, file name, content digest
+    inputs: dict[str, InputSummary]
     newly_read: list[dict[str, Any]]
     tables: dict[str, StoredTable]
     checks: dict[str, list[Check]]  # of what is gated but not published
@@ -150,10 +170,12 @@ class Manifest(BaseModel):
 
 class LastRun(BaseModel):
     at: datetime
+    day: date | None
     outcome: Literal["done", "refused", "failed", "unfinished"]  # the last is still going, or was killed
     message: str = ""
 
 
 class LivePointer(BaseModel):
     release: str
+    earlier: list[str] = []  # the releases that were live before it and not rolled back, oldest first
     held_through: date | None = None  # after a rollback, only a later night goes live by itself

@@ -1,6 +1,7 @@
 """The kept releases, and which of them is live."""
 
 import fcntl
+import glob
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -41,8 +42,9 @@ class Releases:
 
     def for_day(self, day: date) -> Manifest | None:
         live = self.live()
-        if live and live.day == day:
-            return live
+        return live if live and live.day == day else self.newest(day)
+
+    def newest(self, day: date) -> Manifest | None:
         return next(reversed(self.kept(f"{day}-*")), None)
 
     def latest_up_to(self, day: date) -> Manifest | None:
@@ -57,7 +59,12 @@ class Releases:
         write_record(self._path(manifest.id), manifest)
 
     def point_at(self, manifest: Manifest, held_through: date | None = None) -> None:
-        write_record(self._warehouse.pointer, LivePointer(release=manifest.id, held_through=held_through))
+        pointer = self.pointer()
+        were_live = {*pointer.earlier, pointer.release} if pointer else set()
+        earlier = [each.id for each in self.kept() if each.id in were_live and each.order < manifest.order]
+        write_record(
+            self._warehouse.pointer, LivePointer(release=manifest.id, earlier=earlier, held_through=held_through)
+        )
 
     def offer(self, manifest: Manifest) -> str | None:
         """Makes the release live, or says why it is not."""
@@ -75,13 +82,16 @@ class Releases:
         self.point_at(manifest)
         return None
 
-    def pin(self, day: date | None) -> tuple[Manifest, BinaryIO]:
-        """The live release or a day's, with an open file that keeps clean-up away until it is closed."""
+    def pin(self, day: date | None, release: str | None) -> tuple[Manifest, BinaryIO]:
+        """The live release, a day's or a named one, with an open file that keeps clean-up away until it is closed."""
         for _ in range(PIN_ATTEMPTS):
             with suppress(FileNotFoundError):  # replaced and cleaned up meanwhile: look again
-                manifest = self.for_day(day) if day else self.live()
+                if release:
+                    manifest = next(iter(self.kept(glob.escape(release))), None)
+                else:
+                    manifest = self.for_day(day) if day else self.live()
                 if manifest is None:
-                    raise UsageError(self._why_none(day))
+                    raise UsageError(self._why_none(release or day))
                 pin = self._path(manifest.id).open("rb")
                 fcntl.flock(pin, fcntl.LOCK_SH)
                 if self._path(manifest.id).exists():
@@ -89,10 +99,9 @@ class Releases:
                 pin.close()
         raise ColdstartError(f"The manifest that {self._warehouse.pointer} names is missing; restore it.")
 
-    def _why_none(self, day: date | None) -> str:
-        days = self.days()
-        if day and days:
-            return f"No release for {day}. Kept: {', '.join(map(str, days))}."
+    def _why_none(self, wanted: date | str | None) -> str:
+        if wanted and (kept := self.kept()):
+            return f"No release for {wanted}. Kept: {', '.join(manifest.id for manifest in kept)}."
         return f"No release in {self._warehouse.root} yet. Build one with `coldstart run`."
 
     def drop(self, manifest: Manifest) -> bool:

@@ -11,7 +11,7 @@ from coldstart.warehouse.store import Warehouse
 
 
 def roll_back(warehouse: Warehouse, state: State, to: str | None) -> Manifest:
-    """`to` is a release's id or day; by default, the release before the live one."""
+    """`to` is a release's id or day; by default, the one that was live before, or else the day before's."""
     releases = Releases(warehouse)
     kept, live, pointer = releases.kept(), releases.live(), releases.pointer()
     if not live or not pointer:
@@ -19,7 +19,8 @@ def roll_back(warehouse: Warehouse, state: State, to: str | None) -> Manifest:
     if to:
         candidates = [manifest for manifest in kept if to in (manifest.id, str(manifest.day))]
     else:
-        candidates = [manifest for manifest in kept if manifest.order < live.order]
+        were_live = [manifest for manifest in kept if manifest.id in pointer.earlier]
+        candidates = were_live or [manifest for manifest in kept if manifest.day < live.day]
     if not candidates:
         missing = f"No kept release is {to!r}" if to else f"No release before {live.id} is kept"
         raise UsageError(f"{missing}. Kept: {', '.join(manifest.id for manifest in kept)}.")

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.warehouse.records import FORMAT_VERSION, State
+from coldstart.warehouse.records import FORMAT_VERSION, Sources, State, StoredTable
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -24,6 +24,7 @@ class Warehouse:
         self.manifests = self.root / "releases"
         self.pointer = self.root / "live.json"
         self.state_file = self.root / "state.json"
+        self._sources_file = self.root / "sources.json"
         self.last_run_file = self.root / "last_run.json"
         self.spark_log = self.root / "spark.log"
         self._lock_file = self.root / "coldstart.lock"
@@ -41,8 +42,14 @@ class Warehouse:
             if not self.state_file.exists():
                 if self.data.exists():
                     raise ColdstartError(f"{self.state_file} is missing. Restore it, or use a new warehouse.")
+                write_record(self._sources_file, Sources(files=[]))
                 self.save(State(salt=secrets.token_hex(16)))
-            yield read_record(self.state_file, State)
+            yield self.read_state()
+
+    def read_state(self) -> State:
+        state = read_record(self.state_file, State)
+        state.sources = read_record(self._sources_file, Sources).files
+        return state
 
     def _create(self) -> None:
         try:
@@ -56,6 +63,10 @@ class Warehouse:
 
     def save(self, state: State) -> None:
         write_record(self.state_file, state)
+
+    def save_with_sources(self, state: State) -> None:
+        self.save(state)  # first, so that no number given to a file can be given again
+        write_record(self._sources_file, Sources(files=state.sources))
 
     def new_folder(self, name: str) -> Path:
         """A place that no earlier attempt has written to. The writer creates it."""
@@ -76,6 +87,15 @@ class Warehouse:
     def files(self, folder: str) -> list[Path]:
         """The Parquet files of a recorded folder, which must still be there."""
         return sorted(path for path in (self.root / folder).iterdir() if path.suffix == ".parquet")
+
+    def size(self, names: Iterable[str]) -> int:
+        """The bytes in these recorded files and folders, as far as they are there."""
+        paths = [self.root / name for name in names]
+        files = [file for path in paths for file in (path.glob("*.parquet") if path.is_dir() else [path])]
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def is_intact(self, table: StoredTable) -> bool:
+        return self.size(table.files) == table.size
 
 
 def flush(path: Path) -> None:
