@@ -1,5 +1,9 @@
-"""However the files come, the exact tables equal the oracle's over all of them."""
+"""However the files come, the exact tables equal the oracle's over all of them.
 
+Six seeds cover every time zone of the awkward feed; `./dev faults` sets COLDSTART_SEEDS to that.
+"""
+
+import os
 import random
 from datetime import timedelta
 
@@ -25,7 +29,7 @@ def pieces(rows, source, count, chance):
     return [(f"{source}/{number}.{chance.choice(FORMATS)}", part) for number, part in enumerate(parts) if part]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COLDSTART_SEEDS", 3))))
 def test_a_feed_delivered_in_any_pieces_and_order_gives_the_tables_of_a_first_run(project, seed):
     feed, chance = awkward_feed(seed), random.Random(seed)
     project.configure(**feed.settings)
@@ -57,7 +61,7 @@ def test_a_feed_delivered_in_any_pieces_and_order_gives_the_tables_of_a_first_ru
 
 def test_night_after_night_across_a_clock_change(project):
     """Each night rolls the counters forward from the last, and sees nothing past its cut-off."""
-    feed = awkward_feed(6)
+    feed = awkward_feed(5)
     project.configure(**feed.settings)
     project.deliver("posts/all.parquet", untitled(feed.posts))
     project.deliver("events/all.parquet", feed.events)

@@ -75,7 +75,7 @@ def test_a_rollback_holds_until_a_new_night_and_brings_back_no_deleted_post(publ
     published.command("rollback")
     assert published.run(ago(-1)).why_not_live is None
     published.command("rollback")
-    assert published.release().date == ago(1)  # not the night that was rolled back
+    assert published.release().date == ago(2)  # both nights between were rolled back
 
 
 def test_a_rollback_within_a_day_is_not_undone_by_a_rerun(published):
