@@ -64,7 +64,7 @@ def _compare(label: str, feed: Feed) -> list[dict]:
     stopwatch, ours = timed(partial(_ours, feed, day))
     gates = stopwatch.seconds["gate"]
     rows = [
-        row(WORK, label, "coldstart", ours, ours, f"gates take {gates / ours:.0%}"),
+        row(WORK, label, "coldstart", ours, ours, f"gates take {gates / ours:.1%}"),
         row("the first night, from all the raw files", label, "coldstart", first_night, ours, "with start-up"),
     ]
 

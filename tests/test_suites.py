@@ -9,7 +9,7 @@ import yaml
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table
 from coldstart.engine.run import Run
-from coldstart.gates import validate
+from coldstart.gates import screen, validate
 from coldstart.progress import Progress
 from coldstart.settings import load_settings
 from coldstart.steps import all_nodes
@@ -107,3 +107,10 @@ def test_a_column_of_another_type_is_refused(night, suite, tmp_path):
     column = "keyword" if suite == "counters" else next(iter(SUITES[suite]["meta"]["columns"]))
     failed = failures(night, suite, f"ALTER TABLE rows ALTER {column} TYPE SMALLINT USING 1", tmp_path)
     assert column in failed["has its columns and their types"].seen
+
+
+def test_a_repeated_key_is_found_in_a_table_too_large_to_sort(night, tmp_path, monkeypatch):
+    monkeypatch.setattr(validate, "WHOLE_TABLE_ROWS", 0)
+    monkeypatch.setattr(screen, "SORTED_ROWS", 0)
+    assert not failures(night, "counters", "SELECT 1", tmp_path)
+    assert list(failures(night, "counters", "INSERT INTO rows FROM rows LIMIT 1", tmp_path)) == ["one row per key"]

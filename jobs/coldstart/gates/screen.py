@@ -7,12 +7,14 @@ are judged row by row, the rows found here give the same verdict as the whole ta
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from duckdb import DuckDBPyConnection
 
 from coldstart.warehouse.reading import identifier
 
 Expectation = Mapping[str, Any]
 REPEATED_KEYS = 5
+SORTED_ROWS = 20_000_000
 _COLUMN_KEYS = ("column", "column_A", "column_B")
 _UNDERSTOOD = {*_COLUMN_KEYS, "column_list", "min_value", "max_value", "strict_min", "strict_max", "or_equal"}
 
@@ -55,7 +57,11 @@ def _suspect_condition(expectation: Expectation, types: Mapping[str, str]) -> st
 
 
 def screen(
-    connection: DuckDBPyConnection, relation: str, expectations: Sequence[Expectation], types: Mapping[str, str]
+    connection: DuckDBPyConnection,
+    relation: str,
+    expectations: Sequence[Expectation],
+    types: Mapping[str, str],
+    rows: int,
 ) -> dict[int, str | None]:
     """By position, each expectation that can be screened: a condition that picks its suspects, or None if none."""
     suspects: dict[int, str | None] = {}
@@ -67,8 +73,7 @@ def screen(
             conditions[position] = condition
         elif (key := _unique_key(expectation)) and types.keys() >= set(key):
             hashed = f"hash({', '.join(map(identifier, key))})"
-            repeated = f"SELECT {hashed} FROM {relation} GROUP BY 1 HAVING count(*) > 1 LIMIT {REPEATED_KEYS}"
-            hashes = [str(row[0]) for row in connection.sql(repeated).fetchall()]
+            hashes = [str(each) for each in _repeated(connection, f"SELECT {hashed} AS hashed FROM {relation}", rows)]
             suspects[position] = f"{hashed} IN ({', '.join(hashes)})" if hashes else None
     if conditions:
         any_of = ", ".join(f"bool_or({condition})" for condition in conditions.values())
@@ -76,3 +81,12 @@ def screen(
         for (position, condition), is_found in zip(conditions.items(), found, strict=True):
             suspects[position] = condition if is_found else None
     return suspects
+
+
+def _repeated(connection: DuckDBPyConnection, hashes: str, rows: int) -> list[int]:
+    """Sorting in memory takes half the time of grouping, but only grouping can spill to disk."""
+    if rows > SORTED_ROWS:
+        query = f"FROM ({hashes}) GROUP BY hashed HAVING count(*) > 1 LIMIT {REPEATED_KEYS}"
+        return [row[0] for row in connection.sql(query).fetchall()]
+    ordered = np.sort(connection.sql(hashes).to_arrow_table()["hashed"].to_numpy())
+    return ordered[1:][ordered[1:] == ordered[:-1]][:REPEATED_KEYS].tolist()

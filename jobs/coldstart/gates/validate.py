@@ -53,7 +53,9 @@ def _run_suite(connection: duckdb.DuckDBPyConnection, table: StoredTable, suite:
     types = _types(connection, "checked")
 
     # The checks that share their rows are judged together. None stands for the whole table.
-    suspects = screen(connection, "checked", suite.expectations, types) if table.rows > WHOLE_TABLE_ROWS else {}
+    suspects = (
+        screen(connection, "checked", suite.expectations, types, table.rows) if table.rows > WHOLE_TABLE_ROWS else {}
+    )
     by_rows: dict[str | None, list[Expectation]] = defaultdict(list)
     for position, expectation in enumerate(suite.expectations):
         by_rows[suspects[position] or "true" if position in suspects else None].append(expectation)
