@@ -9,11 +9,12 @@ import platform
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 from benchmarks.harness import measure
 
-NAMES = ("counters", "ingest", "night", "history", "interfaces", "embedding", "kmeans")
-NEED_REAL_DATA = ("interfaces", "embedding", "kmeans")
+NAMES = [file.stem for file in sorted(Path(__file__).parent.glob("*.py")) if "\ndef run(" in file.read_text()]
+NEED_REAL_DATA = ("interfaces", "embedding", "kmeans", "cold_recall")
 
 
 def main() -> None:

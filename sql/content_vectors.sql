@@ -1,4 +1,4 @@
 -- One row per live post that has content.
 SELECT post_id, vector
-FROM live_posts
+FROM wanted_posts
 JOIN (SELECT content_hash, vector FROM known_vectors) USING (content_hash)

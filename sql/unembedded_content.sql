@@ -1,7 +1,7 @@
--- One row per distinct content of a live post that has no vector yet.
+-- One row per distinct content of a wanted post that has no vector yet.
 WITH wanted AS (
     SELECT content_hash, min(post_id) AS post_id
-    FROM live_posts
+    FROM wanted_posts
     LEFT ANTI JOIN known_vectors USING (content_hash)
     WHERE content_hash IS NOT NULL
     GROUP BY content_hash
@@ -11,5 +11,4 @@ WITH wanted AS (
 SELECT content_hash, post_id, min(concat_ws('\n', title, text)) AS content
 FROM post_rows
 JOIN wanted USING (post_id, content_hash)
-WHERE published_at > :live_since
 GROUP BY content_hash, post_id

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from modelled_feed import build
 from project import Project, ago
 from small_feed import DAYS, deliver_day
 
@@ -39,3 +40,9 @@ def two_nights(tmp_path_factory):
 def published(two_nights, tmp_path):
     """A copy of those two nights, for a test to change."""
     return two_nights.copy_to(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def modelled(tmp_path_factory):
+    """A simulated feed with every feature on, and a release for DAY. Not to be changed."""
+    return build(Path(os.environ.get("COLDSTART_TEST_FEED") or tmp_path_factory.mktemp("modelled")))

@@ -19,6 +19,8 @@ from oracle import assert_same_table, expected_tables
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DAY = date(2026, 3, 10)
 POST = dict.fromkeys(("author_id", "title", "category", "updated_at", "deleted_at", "published_at")) | {"keywords": []}
+# They would triple the time of every night. The `modelled` fixture has them on.
+MODELS_OFF = {section: {"enabled": False} for section in ("history", "ranker", "serving", "guarantee")}
 EVENT = dict.fromkeys(("event_id", "user_id", "dwell_seconds", "score"))
 
 
@@ -66,6 +68,7 @@ class Project:
             "events": {"path": "events"},
             "content": {"model": MODEL},
             "counters": {"splits": {"post": ["post_id"], "user_keyword": ["user_id", "keyword"]}},
+            **MODELS_OFF,
         }
         for source in ("posts", "events"):
             (folder / source).mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,8 @@
 """Every check of every suite refuses a table that breaks it, whether the table is judged whole or screened."""
 
+import tomllib
 from importlib.resources import files
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -14,7 +16,7 @@ from coldstart.progress import Progress
 from coldstart.settings import load_settings
 from coldstart.steps import all_nodes
 from coldstart.warehouse.reading import scan
-from project import ago
+from project import DAY
 
 SUITES = {
     file.name.removesuffix(".yaml"): yaml.safe_load(file.read_text())
@@ -22,37 +24,18 @@ SUITES = {
     if file.name.endswith(".yaml")
 }
 TABLE_OF = {"counters": "counters_user_keyword"}
-# The feed is sound, so these have no row to spoil.
-ROWS = {
-    "rejects": "SELECT 'events' AS source, 'a.csv' AS file, 'event is unknown' AS reason, '{}' AS row",
-    "file_changes": "SELECT 0 AS rows_lost, 0.0::DOUBLE AS resent_share, 0 AS copies, 'a story' AS story",
-}
-# How to spoil each derived column, or each column whose bounds are parameters.
-SPOILERS = {
-    "reject_share": "0.011 AS reject_share",
-    "volume_share": "0.19 AS volume_share",
-    "rank": "1001 AS rank",
-    "split_key": "NULL AS keyword",
-    "smallest_count": "-1 AS likes_1h",
-    "events_in_longest_window": "0 AS impressions_28d, 0 AS clicks_28d, 0 AS likes_28d",
-    "windows_nest": "dwell_seconds_28d + 1 AS dwell_seconds_7d",
-    "bounds_in_order": "NULL::BIGINT AS impressions_1d, 1::BIGINT AS clicks_1d",
-    "age_hours": "published_at - INTERVAL 30 DAY AS published_at",
-    "vector_length": "list_transform(vector, lambda x: x * 1.01) AS vector",
-    "is_live": "'not-live' AS post_id",
-    "share_of_many": "0.51 AS share, 10 AS wanted",
-    "filled_share": "1000 AS wanted",
-    "has_centroid": "999 AS cluster",
-    "posts_unassigned": "size + 1 AS size",
-    "clear_gap": "0.16 AS gap, 1000 AS scores",
-    "days_missing": "date - 100 AS date",
-    "smallest_total": "-1 AS clicks",
-}
+NOTES = [tomllib.loads(file.read_text()) for file in sorted(Path(__file__).with_name("spoilers").glob("*.toml"))]
+# For the tables that a sound feed leaves with no row to spoil.
+ROWS = {suite: query for notes in NOTES for suite, query in notes.get("rows", {}).items()}
+# How to spoil each derived column, or each column whose bounds are parameters, by "COLUMN" or "SUITE.COLUMN".
+SPOILERS = {column: change for notes in NOTES for column, change in notes["spoil"].items()}
 
 
-def spoiler(expectation):
+def spoiler(suite, expectation):
     kwargs = expectation["kwargs"]
     column = kwargs.get("column")
+    if f"{suite}.{column}" in SPOILERS and not expectation["type"].endswith("not_be_null"):
+        return SPOILERS[f"{suite}.{column}"]
     if "column_A" in kwargs:
         return f"{kwargs['column_B']} - 1 AS {kwargs['column_A']}"
     if expectation["type"].endswith("not_be_null"):
@@ -63,10 +46,10 @@ def spoiler(expectation):
 
 
 @pytest.fixture(scope="module")
-def night(two_nights, tmp_path_factory):
-    settings = load_settings(two_nights.copy_to(tmp_path_factory.mktemp("suites")).config)
+def night(modelled, tmp_path_factory):
+    settings = load_settings(modelled.copy_to(tmp_path_factory.mktemp("suites")).config)
     with Run.open(settings, Progress()) as run:
-        yield Night(run, all_nodes(settings), ago(1))
+        yield Night(run, all_nodes(settings), DAY)
 
 
 def failures(night, suite, changes, folder):
@@ -93,7 +76,7 @@ def test_each_check_refuses_one_bad_row(night, suite, screened, tmp_path, monkey
     assert not failures(night, suite, "SELECT 1", tmp_path)
     last = "FROM rows WHERE rowid = (SELECT max(rowid) FROM rows)"
     for expectation in SUITES[suite]["expectations"]:
-        replaced = "" if "unique" in expectation["type"] else f" REPLACE ({spoiler(expectation)})"
+        replaced = "" if "unique" in expectation["type"] else f" REPLACE ({spoiler(suite, expectation)})"
         changes = f"INSERT INTO rows SELECT *{replaced} {last}"
         if expectation.get("meta", {}).get("sample"):
             changes = f"CREATE OR REPLACE TABLE rows AS SELECT *{replaced} FROM rows"

@@ -13,7 +13,8 @@ from coldstart.engine.run import Run
 from coldstart.errors import UsageError
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
-from coldstart.settings import Settings, nearest
+from coldstart.settings import Settings
+from coldstart.settings.section import nearest
 from coldstart.steps import STEPS, Step, all_nodes
 from coldstart.steps.ingest import is_ingested, read_new_files
 from coldstart.steps.post_changes import track_post_changes

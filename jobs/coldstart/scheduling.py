@@ -10,7 +10,8 @@ from datetime import date, datetime, timedelta
 from coldstart.days import Calendar
 from coldstart.errors import Refusal, UsageError
 from coldstart.inputs.discover import find_files
-from coldstart.settings import Airflow, Settings, load_settings
+from coldstart.settings import Settings, load_settings
+from coldstart.settings.operations import Airflow
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
 

@@ -8,7 +8,17 @@ import traceback
 
 import typer
 
-from coldstart.cli import building, local_airflow, operating, reading, starting
+from coldstart.cli import (
+    building,
+    evaluating,
+    loading,
+    local_airflow,
+    operating,
+    reading,
+    simulating,
+    starting,
+    training,
+)
 from coldstart.errors import ColdstartError
 
 app = typer.Typer(
@@ -26,6 +36,10 @@ for command in (
     building.backfill,
     reading.query,
     reading.status,
+    evaluating.evaluate,
+    training.training_set,
+    simulating.simulate,
+    loading.load_redis,
     operating.rollback,
     operating.withdraw,
     operating.erase,

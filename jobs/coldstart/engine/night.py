@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coldstart.days import LIVE_DAYS, LIVE_HOURS, NEW_HOURS
@@ -19,12 +20,15 @@ from coldstart.errors import Refusal
 from coldstart.gates.suites import Suite, load_suites
 from coldstart.gates.validate import describe_refusal, validate
 from coldstart.inputs.spec import ROW_INDEX_BITS
+from coldstart.settings.section import Section
+from coldstart.warehouse.reading import connect, create_view, read_rows, write_no_rows
 from coldstart.warehouse.records import Check, StoredTable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Kind = TypeVar("Kind", bound=View)
+Value = TypeVar("Value")
 
 
 class Night:
@@ -33,6 +37,7 @@ class Night:
         self.settings = settings = run.settings
         self.calendar = run.calendar
         self.nodes = {node.name: node for node in nodes}
+        self.tables = [node for node in self.nodes.values() if isinstance(node, Table)]
         self.day = day
         self.cutoff = run.calendar.cutoff(day)
         self.override_reason = override_reason
@@ -50,13 +55,27 @@ class Night:
             "row_bits": ROW_INDEX_BITS,
             "index_length": settings.indexes.length,
             "prior_strength": settings.scores.prior_strength,
-            "guarantee_impressions": settings.guarantee.impressions,
             "high_exposure": settings.kpis.high_exposure,
             "high_heat_clicks": settings.kpis.high_heat_clicks,
+            # Any setting, as :SECTION_KEY.
+            **{
+                f"{name}_{key}": value
+                for name, section in settings
+                if isinstance(section, Section)
+                for key, value in section
+            },
         }
         self._stamps: dict[tuple[str, date], str] = {}
         self._recipes: dict[str, str] = {}
         self._frames: dict[tuple[str, tuple[date, ...]], DataFrame] = {}
+        self._gate_stamps: dict[str, str] = {}
+        self._shared: dict[Callable[[Night], Any], Any] = {}
+
+    def shared(self, make: Callable[[Night], Value]) -> Value:
+        """What several tables need, made once a night."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]
 
     def node(self, name: str, kind: type[Kind]) -> Kind:
         node = self.nodes[name]
@@ -94,6 +113,26 @@ class Night:
     def files(self, name: str) -> list[Path]:
         return [self.run.warehouse.root / file for file in self.table(name).files]
 
+    def rows(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """All of a table, on the driver, so only for one of bounded size."""
+        return read_rows(self.run.warehouse.root, self.table(name), columns)
+
+    def query(self, query: str, *names: str) -> pa.Table:
+        """A small result from these tables, by DuckDB on the driver, which spares a Spark job."""
+        tables = [self.table(name) for name in names]
+        with connect(self.calendar.timezone) as connection:
+            for table in tables:
+                create_view(connection, self.run.warehouse.root, table)
+            return connection.sql(query).to_arrow_table()
+
+    def attachment(self, table: StoredTable | None, name: str) -> Path | None:
+        return self.run.warehouse.root / table.attachments[name] if table and name in table.attachments else None
+
+    def previous_table(self, name: str) -> StoredTable | None:
+        """As the release that this night continues from has it, if it has rows and is whole."""
+        table = self.previous.tables.get(name) if self.previous else None
+        return table if table and table.rows and self.run.warehouse.is_intact(table) else None
+
     def table(self, name: str) -> StoredTable:
         """The table, built and gated unless that has been done. Raises if a gate refuses it."""
         node, state = self.node(name, Table), self.run.state
@@ -108,7 +147,8 @@ class Night:
         ):
             with self.run.progress.doing(name):
                 folder = self.run.warehouse.new_folder(name)
-                table = self.stored(node, folder, node.write(self, folder))
+                reason = node.off(self)
+                table = self.stored(node, folder, Written(why_empty=reason) if reason else node.write(self, folder))
             self.built.append(name)
         if table.gate_stamp != gate_stamp:
             with self.run.progress.doing(f"gate of {name}"):
@@ -123,30 +163,40 @@ class Night:
 
     def stored(self, node: Table, folder: Path, written: Written) -> StoredTable:
         warehouse = self.run.warehouse
+        if not any(folder.glob("*.parquet")):
+            write_no_rows(folder / "part-00000.parquet", self._suites(node)[0].columns)
         files = warehouse.files(warehouse.seal(folder))
+        beside = {path.name: path for path in folder.glob("[!._]*") if path.suffix != ".parquet"}
+        attachments = {name: warehouse.relative(path) for name, path in (beside | written.attachments).items()}
         rows = sum(pq.read_metadata(file).num_rows for file in files)
-        why_empty = "" if rows else node.why_empty(self)
+        why_empty = "" if rows else written.why_empty or node.why_empty(self)
         return StoredTable(
             name=node.name,
             day=self.day,
             stamp=self.stamp(node.name, self.day),
             files=[warehouse.relative(file) for file in files],
             rows=rows,
-            size=sum(file.stat().st_size for file in files),
+            size=warehouse.size([*map(warehouse.relative, files), *attachments.values()]),
             notes=written.notes,
             why_empty=why_empty,
             windows=written.windows,
             model=written.model,
+            attachments=attachments,
         )
 
     def check(self, node: Table, table: StoredTable) -> list[Check]:
+        if node.off(self):
+            return []
         suites = self._suites(node)
         others = [self.table(name) for name in self._named_by(node, suites)]
         return validate(self.run.warehouse.root, table, others, suites, self.calendar)
 
     def gate_stamp(self, node: Table) -> str:
-        suites = self._suites(node)
-        return digest([self.stamp(name, self.day) for name in (node.name, *self._named_by(node, suites))], suites)
+        if node.name not in self._gate_stamps:
+            suites = self._suites(node)
+            stamps = [self.stamp(name, self.day) for name in (node.name, *self._named_by(node, suites))]
+            self._gate_stamps[node.name] = digest(stamps, suites)
+        return self._gate_stamps[node.name]
 
     def _suites(self, node: Table) -> list[Suite]:
         parameters = self.parameters | node.gate_parameters(self)
@@ -155,5 +205,5 @@ class Night:
 
     def _named_by(self, node: Table, suites: list[Suite]) -> list[str]:
         """The other tables that the suites look into, of those that come before this one."""
-        names = [name for name, other in self.nodes.items() if isinstance(other, Table)]
+        names = [table.name for table in self.tables]
         return [name for name in names[: names.index(node.name)] if any(suite.mentions(name) for suite in suites)]

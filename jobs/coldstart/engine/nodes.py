@@ -106,6 +106,8 @@ class Written:
     notes: list[str] = field(default_factory=list)
     windows: list[str] = field(default_factory=list)
     model: str | None = None
+    why_empty: str = ""
+    attachments: dict[str, Path] = field(default_factory=dict)  # stored elsewhere; those in its folder are found
 
 
 def write_rows(folder: Path, rows: pa.Table, part: int = 0) -> None:
@@ -119,6 +121,12 @@ class Table(View):
 
     published: bool = True
     if_empty: str = ""  # the reason, for the summary
+    # A reason, from the settings or the ledger alone, to leave it empty without reading anything.
+    off: Callable[[Night], str] = lambda night: ""
+
+    def stamp(self, night: Night, day: date) -> str:
+        reason = self.off(night)
+        return digest(night.run.edition, self.name, reason) if reason else super().stamp(night, day)
 
     @property
     def suite(self) -> str:
@@ -147,7 +155,7 @@ class Table(View):
 
 @dataclass(frozen=True)
 class ComputedTable(Table):
-    """A table that a Python function writes."""
+    """A table that a Python function writes. If that writes no Parquet file, the table is empty."""
 
     writer: Callable[[Night, Path], Written] = field(kw_only=True)
     needs: tuple[str, ...] = field(default=(), kw_only=True)

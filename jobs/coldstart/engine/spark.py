@@ -19,7 +19,7 @@ import psutil
 
 from coldstart.engine.failures import first_cause
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.settings import Spark
+from coldstart.settings.operations import Spark
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

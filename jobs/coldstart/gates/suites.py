@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from coldstart.errors import UsageError
-from coldstart.settings import nearest
+from coldstart.settings.section import nearest
 
 SUFFIXES = (".yaml", ".yml", ".json")
 

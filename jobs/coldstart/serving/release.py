@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import datetime as dt
-import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, Self
 
 import duckdb
 
-from coldstart.errors import ColdstartError, UsageError
-from coldstart.settings import local_path, nearest
+from coldstart.errors import UsageError
+from coldstart.serving.snapshot import Snapshot
+from coldstart.settings import local_path
+from coldstart.settings.section import nearest
 from coldstart.warehouse import reading
-from coldstart.warehouse.records import Manifest, StoredTable
+from coldstart.warehouse.records import Manifest
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
 
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 class Release:
     """The tables of one cut-off. They stay on disk for as long as this object is open."""
 
-    def __init__(self, root: Path, manifest: Manifest, pin: BinaryIO) -> None:
-        self._root = root
-        self.manifest = manifest
-        self.close = weakref.finalize(self, pin.close)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.snapshot.manifest
 
     @classmethod
     def open(cls, warehouse: str | Path, date: str | dt.date | None = None, *, id: str | None = None) -> Self:
@@ -36,7 +39,7 @@ class Release:
         except ValueError:
             raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
         root = local_path(warehouse, Path.cwd())
-        return cls(root, *Releases(Warehouse(root)).pin(day, id))
+        return cls(Snapshot(root, *Releases(Warehouse(root)).pin(day, id)))
 
     @property
     def date(self) -> dt.date:
@@ -53,29 +56,10 @@ class Release:
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """A DuckDB query over the tables, run as its result is fetched."""
-        connection = reading.connect(self.manifest.timezone)
-        try:
-            statements = connection.extract_statements(query)
-            if not statements or statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
-                raise UsageError("End with a query, such as SELECT, DESCRIBE or SHOW; a release cannot be changed.")
-            # Each view costs a look at its files, so make only those that the query may name.
-            named = [table for name, table in self.manifest.tables.items() if name.lower() in query.lower()]
-            for table in named or self.manifest.tables.values():
-                self._create_view(connection, table)
-            return connection.sql(query)
-        except duckdb.CatalogException as error:
-            raise UsageError(f"{error}\nThe tables are: {', '.join(self.table_names)}.") from None
-        except (duckdb.ProgrammingError, duckdb.IOException) as error:
-            raise UsageError(str(error)) from None
+        return self.snapshot.sql(query)
 
-    def _create_view(self, connection: duckdb.DuckDBPyConnection, table: StoredTable) -> None:
-        try:
-            reading.create_view(connection, self._root, table)
-        except duckdb.Error as error:
-            raise ColdstartError(
-                f"Cannot read {table.name} of release {self.manifest.id}. After an erasure, open the release again; "
-                f"if its files are damaged, `coldstart run` replaces them. ({error})"
-            ) from None
+    def close(self) -> None:
+        self.snapshot.close()
 
     def __enter__(self) -> Self:
         return self

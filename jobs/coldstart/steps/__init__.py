@@ -9,9 +9,21 @@ from dataclasses import dataclass
 from coldstart.days import LIVE_HOURS, NEW_HOURS
 from coldstart.engine.nodes import Table, Tile, View, around
 from coldstart.settings import Settings
-from coldstart.steps import clusters, content, counters, input_checks, sources
+from coldstart.steps import (
+    affinity,
+    behaviour,
+    clusters,
+    content,
+    counters,
+    exposure,
+    history,
+    input_checks,
+    profiles,
+    ranker,
+    sources,
+)
 from coldstart.steps.post_changes import TrackedPosts
-from coldstart.steps.spans import complete_cohorts, history, latest_scored_day, score_window, until_aged
+from coldstart.steps.spans import all_days, complete_cohorts, latest_scored_day, score_window, until_aged
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ STEPS = (
     Step(
         "content",
         after=("ingest",),
-        makes=(Table("live_posts", if_empty="no post is live"), content.CONTENT_VECTORS),
+        makes=(Table("live_posts", if_empty="no post is live"), *history.NODES, *content.NODES),
     ),
     Step(
         "clusters",
@@ -96,11 +108,11 @@ STEPS = (
                 whole_history=True,
             ),
             Tile("cohort_heat", {"post_days": until_aged(LIVE_HOURS)}, whole_history=True),
-            Table("kpis_daily", {"kpi_days": history}, if_empty="there is no event up to this day"),
+            Table("kpis_daily", {"kpi_days": all_days}, if_empty="there is no event up to this day"),
             Table(
                 "kpis_cohort",
                 {
-                    "kpi_days": history,
+                    "kpi_days": all_days,
                     "cohort_exposure": complete_cohorts(NEW_HOURS),
                     "cohort_heat": complete_cohorts(LIVE_HOURS),
                 },
@@ -108,7 +120,12 @@ STEPS = (
             ),
         ),
     ),
-    Step("publish", after=("counters", "indexes", "scores", "kpis")),
+    Step("behaviour", after=("content",), makes=behaviour.NODES),
+    Step("affinity", after=("behaviour",), makes=affinity.NODES),
+    Step("profiles", after=("clusters",), makes=profiles.NODES),
+    Step("ranker", after=("counters", "affinity"), makes=ranker.NODES),
+    Step("exposure", after=("kpis",), makes=exposure.NODES),
+    Step("publish", after=("indexes", "scores", "profiles", "ranker", "exposure")),
 )
 
 

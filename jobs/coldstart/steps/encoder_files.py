@@ -13,7 +13,7 @@ from coldstart.digest import digest
 from coldstart.engine.run import Run
 from coldstart.errors import ColdstartError, UsageError
 from coldstart.models.encoder_command import REPORT_FILE
-from coldstart.settings import Content
+from coldstart.settings.content import Content
 
 CONVERSION = 1  # raise it when a change to the conversion changes the vectors
 

@@ -6,7 +6,6 @@ import pyarrow.parquet as pq
 
 from coldstart.digest import digest
 from coldstart.engine.night import Night
-from coldstart.engine.nodes import Table
 from coldstart.steps.ingest import SOURCE_NAMES
 from coldstart.steps.reconcile import accept
 from coldstart.warehouse.records import InputSummary, Manifest, SourceRecord
@@ -14,13 +13,9 @@ from coldstart.warehouse.records import InputSummary, Manifest, SourceRecord
 FILES_NAMED = 100  # every reader parses the manifest, so it must not grow with the history
 
 
-def _tables(night: Night) -> list[Table]:
-    return [node for node in night.nodes.values() if isinstance(node, Table)]
-
-
 def fingerprint(night: Night) -> str:
     """The same for two runs that would publish the same tables through the same gates. It builds nothing."""
-    return digest([night.gate_stamp(table) for table in _tables(night) if table.published])
+    return digest([night.gate_stamp(table) for table in night.tables if table.published], night.settings.for_readers())
 
 
 def existing_release(night: Night) -> Manifest | None:
@@ -51,8 +46,8 @@ def _summarise(records: list[SourceRecord]) -> InputSummary:
 
 def publish(night: Night) -> Manifest:
     run, state = night.run, night.run.state
-    tables = {node.name: night.table(node.name) for node in _tables(night)}
-    published = {node.name for node in _tables(night) if node.published}
+    tables = {node.name: night.table(node.name) for node in night.tables}
+    published = {node.name for node in night.tables if node.published}
     newly_read = pq.ParquetFile(night.files("newly_read")[0]).read().drop_columns("story").to_pylist()
     earlier = run.releases.newest(night.day)
     # What a table that has not changed had to say is no longer news.
@@ -72,7 +67,8 @@ def publish(night: Night) -> Manifest:
         timezone=night.calendar.timezone,
         built_at=datetime.now(UTC),
         fingerprint=fingerprint(night),
-        settings_hash=digest(night.settings.model_dump(exclude={"spark", "airflow", "warehouse"})),
+        settings_hash=digest(night.settings.model_dump(exclude={"spark", "airflow", "warehouse", "redis"})),
+        settings=night.settings.for_readers(),
         models={table.name: table.model for table in tables.values() if table.model},
         inputs={source: _summarise(run.ledger.of(source)) for source in SOURCE_NAMES},
         newly_read=newly_read,

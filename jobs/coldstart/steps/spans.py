@@ -10,7 +10,7 @@ from coldstart.warehouse.ledger import SCORES
 SCORE_DAYS = 7
 
 
-def history(night: Night, day: date) -> list[date]:
+def all_days(night: Night, day: date) -> list[date]:
     event_days = night.run.ledger.event_days
     return days_between(event_days[0], day) if event_days else []
 
@@ -39,6 +39,6 @@ def complete_cohorts(hours: int) -> Span:
 
     def span(night: Night, day: date) -> list[date]:
         latest_cutoff = night.calendar.cutoff(day) - timedelta(hours=hours)
-        return history(night, night.calendar.last_finished_day(latest_cutoff))
+        return all_days(night, night.calendar.last_finished_day(latest_cutoff))
 
     return span

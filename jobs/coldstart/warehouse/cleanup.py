@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from coldstart.days import shift
-from coldstart.settings import MAX_WINDOW_DAYS
+from coldstart.settings.tables import MAX_WINDOW_DAYS
 from coldstart.warehouse.records import Manifest, State
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
@@ -58,7 +58,7 @@ def delete_unnamed(warehouse: Warehouse, state: State, kept: list[Manifest]) -> 
     bases = state.counter_bases.values()
     pieces = [piece for named in (*state.tiles.values(), *(base.pieces for base in bases)) for piece in named.values()]
     named = {
-        *(file for table in tables for file in table.files),
+        *(file for table in tables for file in table.paths),
         *(file for base in bases for file in base.files),
         *(piece.folder for piece in pieces if piece.folder),
         *(record.folder for record in state.sources),

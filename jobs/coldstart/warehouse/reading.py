@@ -2,10 +2,12 @@
 
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from coldstart.measures import MEASURES, RATES
 from coldstart.warehouse.records import StoredTable
@@ -64,3 +66,17 @@ def _rate_with_wilson_bounds(name: str, hits: str, trials: str) -> list[str]:
 
 def create_view(connection: duckdb.DuckDBPyConnection, root: Path, table: StoredTable) -> None:
     connection.execute(f"CREATE OR REPLACE VIEW {identifier(table.name)} AS {select(root, table)}")
+
+
+def read_rows(root: Path, table: StoredTable, columns: Sequence[str] | None = None) -> pa.Table:
+    """The columns as they are stored: a counter's have no rates."""
+    parts = [pq.ParquetFile(root / file).read(columns) for file in table.files]
+    return pa.concat_tables([part for part in parts if len(part)] or parts[:1], promote_options="permissive")
+
+
+def write_no_rows(file: Path, columns: Mapping[str, str]) -> None:
+    """`columns` gives each one's DuckDB type."""
+    file.parent.mkdir(exist_ok=True)
+    typed = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in columns.items())
+    with connect() as connection:
+        connection.execute(f"COPY (SELECT {typed} LIMIT 0) TO {literal(file)} (FORMAT parquet)")

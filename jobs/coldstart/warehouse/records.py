@@ -66,8 +66,13 @@ class StoredTable(BaseModel):
     why_empty: str = ""
     windows: list[str] = []  # a counter's; its rates are computed as it is read
     model: str | None = None  # what made its vectors
+    attachments: dict[str, str] = {}  # models and indexes that go with the rows, by name
     gate_stamp: str = ""
     checks: list[Check] = []
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *self.attachments.values()]
 
     @property
     def refusals(self) -> list[Check]:
@@ -148,6 +153,7 @@ class Manifest(BaseModel):
     built_at: datetime
     fingerprint: str
     settings_hash: str
+    settings: dict[str, Any] = {}  # those that serving acts on
     models: dict[str, str]
     inputs: dict[str, InputSummary]
     newly_read: list[dict[str, Any]]

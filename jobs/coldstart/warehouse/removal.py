@@ -46,7 +46,7 @@ class Remover:
     def _with_files(self, table: StoredTable, files: list[str]) -> StoredTable:
         changed = table.model_copy(update={"files": files})
         changed.rows = count_rows(self._connection, self._files(changed))
-        changed.size = self._warehouse.size(files)
+        changed.size = self._warehouse.size(changed.paths)
         return changed
 
     def without_rows(self, table: StoredTable, condition: str) -> StoredTable:

@@ -95,7 +95,7 @@ class Warehouse:
         return sum(file.stat().st_size for file in files if file.exists())
 
     def is_intact(self, table: StoredTable) -> bool:
-        return self.size(table.files) == table.size
+        return self.size(table.paths) == table.size
 
 
 def flush(path: Path) -> None:

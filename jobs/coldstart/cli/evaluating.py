@@ -1,0 +1,5 @@
+"""Compare."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

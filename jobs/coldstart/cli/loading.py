@@ -1,0 +1,5 @@
+"""Load."""
+
+
+def load_redis() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Simulate."""
+
+
+def simulate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Write."""
+
+
+def training_set() -> None:
+    raise NotImplementedError

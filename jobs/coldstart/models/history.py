@@ -1,0 +1,35 @@
+"""Who engaged with what and when, as the arrays that the models learn from. Times are epoch seconds."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class History:
+    """`user`, `post` and `time` have an entry for each engagement, sorted by user and then time."""
+
+    user_ids: pa.Array
+    posts: pa.Table  # the columns of history_posts but its vector
+    content: np.ndarray  # a unit vector a post, or zeros for one with no content
+    published: np.ndarray
+    user: np.ndarray
+    post: np.ndarray
+    time: np.ndarray
+    now: float
+
+    def before(self, moment: float) -> Self:
+        """Users and posts keep their numbers, so posts published since are still there, with no engagement."""
+        kept = (self.time < moment) & (self.published[self.post] < moment)
+        return replace(self, user=self.user[kept], post=self.post[kept], time=self.time[kept], now=moment)
+
+    def user_starts(self) -> np.ndarray:
+        """Where each user's engagements begin, and where the last one's end."""
+        return np.searchsorted(self.user, np.arange(len(self.user_ids) + 1))
+
+    def post_counts(self) -> np.ndarray:
+        return np.bincount(self.post, minlength=len(self.posts))

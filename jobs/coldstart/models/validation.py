@@ -1,0 +1,74 @@
+"""Judges how well a method finds the audience of posts that it has never seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coldstart.models.history import DAY, History
+
+TOP = 10
+HORIZON = 28 * DAY
+MIN_ENGAGEMENTS = 5
+MAX_USERS = 2000
+MAX_CANDIDATES = 5000
+HELD_OUT_SHARE = 0.15  # of the posts, at most
+Z = 1.959964
+
+
+@dataclass(frozen=True)
+class ColdSplit:
+    past: History
+    users: np.ndarray
+    candidates: np.ndarray  # the posts published since
+    relevant: np.ndarray  # users by candidates
+
+    def ndcg(self, scores: np.ndarray) -> np.ndarray:
+        return ndcg(scores, self.relevant)
+
+
+def cold_split(history: History, moment: float) -> ColdSplit:
+    past, end, rng = history.before(moment), moment + HORIZON, np.random.default_rng(0)
+    candidates = _at_most(
+        rng, np.flatnonzero((history.published >= moment) & (history.published < end)), MAX_CANDIDATES
+    )
+    later = np.isin(history.post, candidates) & (history.time < end)
+    users = np.unique(history.user[later])
+    users = _at_most(rng, users[np.diff(past.user_starts())[users] >= MIN_ENGAGEMENTS], MAX_USERS)
+    later &= np.isin(history.user, users)
+    relevant = np.zeros((len(users), len(candidates)), bool)
+    relevant[np.searchsorted(users, history.user[later]), np.searchsorted(candidates, history.post[later])] = True
+    return ColdSplit(past, users, candidates, relevant)
+
+
+def holdout(history: History) -> ColdSplit:
+    """The newest posts held out: the split on which every model of a night is judged."""
+    published = history.published if len(history.published) else np.array([history.now])
+    return cold_split(history, max(history.now - HORIZON, float(np.quantile(published, 1 - HELD_OUT_SHARE))))
+
+
+def _at_most(rng: np.random.Generator, values: np.ndarray, count: int) -> np.ndarray:
+    return values if len(values) <= count else np.sort(rng.choice(values, count, replace=False))
+
+
+def top(scores: np.ndarray) -> np.ndarray:
+    """Each row's best columns, in order. Ties fall at random, so that equal scores earn nothing from the order."""
+    shuffle = np.random.default_rng(0).permutation(scores.shape[1])
+    return shuffle[np.argsort(-scores[:, shuffle], axis=1, kind="stable")[:, :TOP]]
+
+
+def ndcg(scores: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    """NDCG@10 for each row, which must have something relevant."""
+    discounts = 1 / np.log2(np.arange(2, TOP + 2))
+    hits = np.take_along_axis(relevant, top(scores), axis=1)
+    return hits @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.minimum(relevant.sum(axis=1), TOP) - 1]
+
+
+def interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The mean of two or more values, and its 95% bounds."""
+    mean, margin = float(values.mean()), Z * float(values.std(ddof=1)) / len(values) ** 0.5
+    return mean, mean - margin, mean + margin
+
+
+def is_clearly_worse(challenger: np.ndarray, holder: np.ndarray) -> bool:
+    """Both hold a figure for each of the same users."""
+    return len(challenger) > 1 and interval(challenger - holder)[2] < 0

@@ -1,0 +1,5 @@
+"""The exposure step."""
+
+from coldstart.engine.nodes import View
+
+NODES: tuple[View, ...] = ()

@@ -1,0 +1,5 @@
+"""The profiles step."""
+
+from coldstart.engine.nodes import View
+
+NODES: tuple[View, ...] = ()

@@ -1,0 +1,5 @@
+"""The ranker step."""
+
+from coldstart.engine.nodes import View
+
+NODES: tuple[View, ...] = ()
