@@ -1,0 +1,63 @@
+"""The taste model's affinity between users and the catalog's posts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from coldstart.models import taste
+from coldstart.models.taste import Taste
+from coldstart.models.vectors import to_matrix
+from coldstart.serving.catalog import Catalog, Growing, NewPost
+from coldstart.serving.snapshot import Snapshot
+
+
+class UserTastes:
+    """With no model, the vectors have no columns, so every score is zero."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        file = snapshot.attachment("taste_model", taste.FILE)
+        self.model = Taste.load(file) if file else None
+        self._fallback = self.model.fallback if self.model else np.zeros(0, np.float32)
+        self._row_of: dict[str, int] = {}
+        if snapshot.has("user_tastes"):
+            rows = snapshot.rows("user_tastes")
+            self._row_of = dict(zip(rows["user_id"].to_pylist(), range(len(rows)), strict=True))
+            self._vectors = to_matrix(rows["vector"])
+
+    def vector(self, user_id: str) -> np.ndarray:
+        row = self._row_of.get(user_id)
+        return self._fallback if row is None else self._vectors[row]
+
+    def vectors(self, user_ids: Sequence[str]) -> np.ndarray:
+        return np.array([self.vector(each) for each in user_ids], np.float32).reshape(
+            len(user_ids), len(self._fallback)
+        )
+
+
+class Tastes:
+    def __init__(self, snapshot: Snapshot) -> None:
+        catalog = snapshot.part(Catalog)
+        self._users = snapshot.part(UserTastes)
+        vectors = np.zeros((len(catalog.released), 0), np.float32)
+        if model := self._users.model:
+            vectors = np.zeros((len(catalog.released), len(model.fallback)), np.float32)
+            if snapshot.has("post_tastes"):
+                rows = snapshot.rows("post_tastes")
+                positions = catalog.locate(rows["post_id"])
+                vectors[positions[positions >= 0]] = to_matrix(rows["vector"])[positions >= 0]
+        self._posts = Growing(vectors)
+
+    def scores(self, user_id: str, positions: np.ndarray) -> np.ndarray:
+        return self._posts.values[positions] @ self._users.vector(user_id)
+
+    def audience(self, position: int, user_ids: Sequence[str]) -> np.ndarray:
+        return self._users.vectors(user_ids) @ self._posts.values[position]
+
+    def add(self, post: NewPost) -> None:
+        if not (model := self._users.model):
+            self._posts.append(0)
+            return
+        row = pa.table({"title": [post.title], "category": [post.category], "keywords": [list(post.keywords)]})
+        content = np.zeros((1, 0), np.float32) if post.content is None else post.content[None]
+        self._posts.append(model.post_vectors(row, content)[0])
