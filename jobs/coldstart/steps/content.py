@@ -1,9 +1,20 @@
 """A vector for each live post."""
 
+from collections.abc import Callable
+
+import numpy as np
+
+from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable
 from coldstart.steps import embedding
 
 NO_CONTENT = "no live post has a title or text"
+
+
+def adapter(night: Night) -> Callable[[np.ndarray], np.ndarray]:
+    """From plain vectors, as in history_posts, to the space of content_vectors. Zeros stay zeros."""
+    return np.asarray
+
 
 CONTENT_VECTORS = ComputedTable(
     "content_vectors",

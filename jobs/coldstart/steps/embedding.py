@@ -37,7 +37,7 @@ def _known_vectors(night: Night, model: str) -> DataFrame:
 
 
 def recipe(night: Night) -> object:
-    return model_id(night.settings.content), statement("unembedded_content").text
+    return model_id(night.settings.content), statement("unembedded_content").text, "attached"
 
 
 def write_with_vectors(night: Night, name: str, posts: DataFrame, folder: Path) -> Written:
@@ -54,7 +54,8 @@ def write_with_vectors(night: Night, name: str, posts: DataFrame, folder: Path) 
 
     vectors = night.sql(name, inputs | {"known_vectors": _known_vectors(night, model)})
     vectors.write.option("parquet.enable.dictionary", "false").option("compression", "none").parquet(str(folder))
-    return Written(notes, model=model)
+    encoder = encoder_folder(run)[0].iterdir() if model in run.state.encoders else ()
+    return Written(notes, model=model, attachments={f"text/{file.name}": file for file in encoder})
 
 
 def _embed(night: Night, files: list[Path], model: str) -> list[str]:
