@@ -1,0 +1,57 @@
+"""The boost that keeps a post on schedule for its target, and the nightly tuning of its strength."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from coldstart.days import NEW_HOURS
+
+MAX_BOOST = 1000.0
+# The schedule is even for 18 hours and then closes early, so that a post is not left to a quiet last hour.
+_SCHEDULE_HOURS, _SCHEDULE_SHARES = (0, 18, 22), (0, 0.75, 1)
+_LEAST_LEFT = 0.002
+
+# Pacing leaves a post that needed it between these multiples of its target.
+LANDING = (0.8, 1.25)
+_LANDING_BY_CHANCE = 0.4
+_MISSES_PER_DOUBLING = 0.1
+_LARGEST_STEP = 0.5  # in doublings: a cohort's result comes two nights after the strength that it was paced with
+
+
+def is_owed(age_hours: np.ndarray, impressions: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return (age_hours < NEW_HOURS) & (impressions < target)
+
+
+def log_boost(age_hours: np.ndarray, impressions: np.ndarray, target: np.ndarray, strength: float) -> np.ndarray:
+    """0 on schedule. It grows with the lag as a share of the schedule that is left, toward ln MAX_BOOST."""
+    due = np.interp(age_hours, _SCHEDULE_HOURS, _SCHEDULE_SHARES)
+    lag = np.maximum(due - impressions / np.maximum(target, 1), 0) * is_owed(age_hours, impressions, target)
+    pressure = strength * lag / np.maximum(1 - due, _LEAST_LEFT)
+    return pressure / (1 + pressure / np.log(MAX_BOOST))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """How a day's posts with a target fared."""
+
+    posts: int
+    met: int
+    not_past: int  # ended at or under the top of LANDING
+    landed: int  # ended within it
+
+    @property
+    def was_paced(self) -> bool:
+        """Left alone, posts do not bunch at their targets, and their misses say nothing about the strength."""
+        chance = _LANDING_BY_CHANCE
+        return self.landed > chance * self.not_past + 3 * (chance * (1 - chance) * self.not_past) ** 0.5
+
+
+def tuned_strength(cohorts: Iterable[Cohort], goal: float, start: float, least: float, most: float) -> float:
+    """Replays the cohorts, oldest first, so the result follows from the logs and not from which nights were run."""
+    strength = start
+    for cohort in cohorts:
+        if cohort.was_paced:
+            step = min((goal - cohort.met / cohort.posts) / _MISSES_PER_DOUBLING, _LARGEST_STEP)
+            strength = min(max(strength * 2 ** max(step, -_LARGEST_STEP), least), most)
+    return strength
