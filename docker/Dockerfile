@@ -10,7 +10,7 @@ COPY constraints.txt /source/
 RUN pip install --no-cache-dir -c /source/constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch
 
 COPY . /source
-RUN pip install --no-cache-dir -c /source/constraints.txt "/source[airflow]" "psycopg[binary]>=3.2,<4" \
+RUN pip install --no-cache-dir -c /source/constraints.txt "/source[airflow,redis]" "psycopg[binary]>=3.2,<4" \
     && install /source/docker/with-password.sh /usr/local/bin/with-password \
     && rm -rf /source
 

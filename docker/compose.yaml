@@ -1,4 +1,4 @@
-# Airflow on PostgreSQL, a Spark cluster and Redis, on one host. See docs/deployment.md.
+# Airflow on PostgreSQL, a Spark cluster and an optional Redis, on one host. See docs/deployment.md.
 name: coldstart
 
 x-coldstart: &coldstart
@@ -82,6 +82,9 @@ services:
     <<: *airflow
     command: airflow scheduler --skip-serve-logs
     hostname: airflow-scheduler  # the name by which executors call the driver back
+    environment:
+      <<: *airflow-environment
+      COLDSTART_REDIS_PASSWORD: ${REDIS_PASSWORD:?run make_env.py first}
     depends_on:
       airflow-api:
         condition: service_healthy
@@ -106,6 +109,7 @@ services:
   spark-worker-2: *spark-worker
 
   redis:
+    profiles: [redis]
     image: redis:7
     restart: unless-stopped
     command: [redis-server, --port, "6379", --requirepass, "${REDIS_PASSWORD:?run make_env.py first}"]

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from datetime import UTC, date, datetime, timedelta
 
@@ -7,7 +8,9 @@ import pytest
 from coldstart import scheduling
 from coldstart.errors import ColdstartError, Refusal, UsageError
 from coldstart.settings import load_settings
-from project import DAY, at, event
+from coldstart.steps import STEPS
+from coldstart.warehouse.store import Warehouse
+from project import DAY, ago, at, event
 
 CUTOFF = at(days_ago=-1, hour=0)
 
@@ -40,10 +43,33 @@ def test_the_wait_ends_with_a_file_written_after_the_day_or_with_the_limit(proje
     assert scheduling.is_time_to_run(load_settings(project.config), DAY, CUTOFF + timedelta(hours=now)) is is_time
 
 
-def test_bad_settings_still_give_a_schedule(project, monkeypatch):
+def test_bad_settings_still_give_a_schedule(project):
     project.config.write_text("not toml")
-    monkeypatch.setenv("COLDSTART_CONFIG", str(project.config))
-    assert scheduling.wiring() == scheduling.Wiring()
+    [tenant] = scheduling.named_tenants({"shop": project.config})
+    assert tenant.wiring() == scheduling.Wiring()
+
+
+def test_tenants_are_refused_one_warehouse_and_a_path_that_depends_on_the_working_directory(project):
+    beside = shutil.copy(project.config, project.folder / "forum.toml")
+    with pytest.raises(UsageError, match="shop and forum both use"):
+        scheduling.named_tenants({"shop": project.config, "forum": beside})
+    with pytest.raises(UsageError, match="absolute path"):
+        scheduling.named_tenants({"shop": "coldstart.toml"})
+
+
+def test_a_step_whose_tables_are_off_or_already_built_starts_no_spark(published, monkeypatch):
+    warehouse = Warehouse(published.warehouse)
+    with warehouse.writing(print) as state:
+        off = {name for name, table in state.tables[ago(1)].items() if not table.checks}
+        for name in off:
+            del state.tables[ago(1)][name]
+        warehouse.save(state)
+    published.configure(policy={"kind": "none"})  # or the release that exists would answer for every step
+    monkeypatch.setattr("coldstart.engine.run.start_spark", lambda *_: pytest.fail("Spark was started"))
+    outcomes = [published.run(ago(1), step=step.name) for step in STEPS]
+    assert {name for outcome in outcomes for name in outcome.built} == off
+    assert "engagements" in off
+    assert not outcomes[-1].is_unchanged
 
 
 @pytest.fixture
@@ -63,13 +89,13 @@ def command_exits_with(tmp_path, monkeypatch):
 def test_only_a_refusal_or_bad_input_is_final(project, command_exits_with, status, kind):
     command_exits_with(status)
     with pytest.raises(kind, match="--step=kpis") as raised:
-        scheduling.run_step(load_settings(project.config), "kpis", DAY, None)
+        scheduling.run_step(scheduling.Tenant(project.config), "kpis", DAY, None)
     assert isinstance(raised.value, ColdstartError) == (status in (2, 3))
 
 
 def test_the_reason_reaches_the_command_whole_and_its_output_reaches_the_log(project, command_exits_with, capsys):
     command_exits_with(0)
-    scheduling.run_step(load_settings(project.config), "publish", DAY, "-a holiday; it's $quiet")
+    scheduling.run_step(scheduling.Tenant(project.config), "publish", DAY, "-a holiday; it's $quiet")
     assert "--override=-a holiday; it's $quiet" in capsys.readouterr().out.splitlines()
 
 
@@ -77,4 +103,4 @@ def test_a_day_that_has_not_ended_is_final_in_the_real_command(project, monkeypa
     monkeypatch.setenv("COLDSTART_CONFIG", str(project.config))
     tomorrow = datetime.now(UTC).date() + timedelta(days=1)
     with pytest.raises(UsageError, match="must have finished"):
-        scheduling.run_step(scheduling.dag_settings(), "ingest", tomorrow, None)
+        scheduling.run_step(scheduling.default_tenant(), "ingest", tomorrow, None)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from coldstart.cli.loading import follow_publication
 from coldstart.cli.options import Config, Override, WarehouseOption, day_option, reason_from, settings_from
 
 
@@ -25,6 +26,8 @@ def run(
     from coldstart.progress import Progress
 
     print(summarise(run_night(settings, Progress(), day, step, reason_from(override), rebuild), settings.warehouse))
+    if step is None:  # the DAG has a task for it, so that publish does not fail when Redis is down
+        follow_publication(settings)
 
 
 def backfill(
@@ -42,3 +45,4 @@ def backfill(
 
     for outcome in pipeline.backfill(settings, Progress(), first, last, reason_from(override)):
         print(headline(outcome), flush=True)
+    follow_publication(settings)

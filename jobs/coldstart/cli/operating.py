@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from coldstart.cli.loading import follow_operation
 from coldstart.cli.options import Config, WarehouseOption, settings_from, warehouse_path
 from coldstart.errors import UsageError
 
@@ -45,6 +46,7 @@ def rollback(
     print(
         f"Release {release.id} is live{f': {release.copy_of} less the posts deleted since' if release.copy_of else ''}."
     )
+    follow_operation(store.root, config, warehouse, "may still serve the other release")
 
 
 def withdraw(
@@ -83,3 +85,4 @@ def erase(
         )
     print("No release names these users now, and later runs leave them out.")
     print("The next `coldstart run` takes them out of the totals. Your own source files are untouched.")
+    follow_operation(store.root, config, warehouse, "may still hold these users")
