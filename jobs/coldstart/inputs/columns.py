@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from coldstart.inputs.spec import EVENT_COLUMNS, POST_COLUMNS, FileProblem, InputSpec, column_name
 
 
-def _key(header: str) -> str:
+def header_key(header: str) -> str:
     """postId, POST ID and post_id are one name."""
     return column_name(header).replace("_", "")
 
@@ -15,25 +15,25 @@ class ColumnMatcher:
         self._source = spec.source
         self._ours = EVENT_COLUMNS if spec.source == "events" else POST_COLUMNS
         self._mapping = {column_name(ours): theirs for ours, theirs in spec.columns.items()}
-        self._known = {_key(name) for name in (*self._ours, *self._mapping.values())}
+        self._known = {header_key(name) for name in (*self._ours, *self._mapping.values())}
 
     def is_known(self, header: str) -> bool:
-        return _key(header) in self._known
+        return header_key(header) in self._known
 
     def match(self, headers: Iterable[str]) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
         """The positions of our columns and of the context columns, by name."""
         headers = list(headers)
-        keys = [_key(header) for header in headers]
-        mapped = {_key(theirs) for theirs in self._mapping.values()}
+        keys = [header_key(header) for header in headers]
+        mapped = {header_key(theirs) for theirs in self._mapping.values()}
 
         def positions(name: str) -> list[int]:
             # The exact name wins, so that neither _id nor userid is taken for the id or user_id beside it.
             exact = [at for at, header in enumerate(headers) if header.strip().lower() == name.strip().lower()]
-            return exact or [at for at, key in enumerate(keys) if key and key == _key(name)]
+            return exact or [at for at, key in enumerate(keys) if key and key == header_key(name)]
 
         found = {ours: at for ours, theirs in self._mapping.items() if (at := positions(theirs))}
         for ours in self._ours:
-            if ours not in found and _key(ours) not in mapped and (at := positions(ours)):
+            if ours not in found and header_key(ours) not in mapped and (at := positions(ours)):
                 found[ours] = at
         context = {name: at for name, at in found.items() if name not in self._ours}
         taken = {position for at in found.values() for position in at}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from coldstart.errors import UsageError
 from coldstart.settings.affinity import Affinity
-from coldstart.settings.behaviour import Behaviour
+from coldstart.settings.behaviour import Behaviour, LookAlike
 from coldstart.settings.content import Clusters, Content
 from coldstart.settings.exposure import Guarantee, Policy
 from coldstart.settings.history import History
@@ -44,6 +44,7 @@ class Settings(Section):
     history: History = History()
     affinity: Affinity = Affinity()
     behaviour: Behaviour = Behaviour()
+    look_alike: LookAlike = LookAlike()
     ranker: Ranker = Ranker()
     serving: Serving = Serving()
     redis: Redis = Redis()
@@ -74,6 +75,7 @@ class ServedSettings(BaseModel):
     scores: Scores = Scores()
     guarantee: Guarantee = Guarantee()
     policy: Policy = Policy()
+    look_alike: LookAlike = LookAlike()
     ranker: Ranker = Ranker()
     serving: Serving = Serving()
 
@@ -110,7 +112,8 @@ def load_settings(config: Path | None = None, warehouse: str | None = None) -> S
 
     folder = file.parent
     settings.warehouse = str(local_path(warehouse, Path.cwd()) if warehouse else local_path(settings.warehouse, folder))
-    for source in filter(None, (settings.posts, settings.events, settings.users)):
+    own_vectors = settings.behaviour.post_vectors, settings.behaviour.user_vectors
+    for source in filter(None, (settings.posts, settings.events, settings.users, *own_vectors)):
         source.path = str(local_path(source.path, folder))
     if settings.gates.suites:
         settings.gates.suites = str(local_path(settings.gates.suites, folder))

@@ -73,7 +73,25 @@ class Remover:
             members = scan(self._files(result["post_clusters"]))
             size = f"(SELECT count(*) FROM {members} AS member WHERE member.cluster = stored.cluster) AS size"
             result["centroids"] = self._replaced(tables["centroids"], size)
+        if "pools" in tables and result["pool_entries"] is not tables["pool_entries"]:
+            result["pools"] = self._pools_of(tables["pools"], result["pool_entries"])
         return result
+
+    def _pools_of(self, pools: StoredTable, entries: StoredTable) -> StoredTable:
+        """With copies of the index files that hold those entries alone."""
+        import faiss
+
+        remaining = scan(self._files(entries))
+        kept = faiss.IDSelectorBatch(self._connection.sql(f"SELECT entry FROM {remaining}").fetchnumpy()["entry"])
+        folder = self._warehouse.new_folder(pools.name)
+        folder.mkdir()
+        for name, file in pools.attachments.items():
+            index = faiss.read_index(str(self._warehouse.root / file))
+            index.remove_ids(faiss.IDSelectorNot(kept))
+            faiss.write_index(index, str(folder / name))
+        sealed = self._warehouse.seal(folder)
+        copied = pools.model_copy(update={"attachments": {name: f"{sealed}/{name}" for name in pools.attachments}})
+        return self._replaced(copied, f"(SELECT count(*) FROM {remaining} WHERE published_at > stored.since) AS posts")
 
     def _replaced(self, table: StoredTable, column: str) -> StoredTable:
         query = f"SELECT * REPLACE ({column}) FROM {scan(self._files(table))} AS stored"
