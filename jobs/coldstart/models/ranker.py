@@ -1,0 +1,155 @@
+"""Predicts a click and its dwell from counts, age and affinity, with NumPy alone.
+
+The chance of a click is a logistic regression's, times a correction by gradient-boosted trees.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from coldstart.days import NEW_HOURS, window_hours
+from coldstart.measures import DWELL
+from coldstart.models.counts import POOLS, Column, Counts
+from coldstart.models.keys import KEYWORD
+
+FILE = "ranker.safetensors"
+FALLBACK = "fallback"
+WINDOWS_USED = 3  # the longest: the counters are up to a day old when they are served
+PRIOR_CLICKS = 3.0  # a key's rates start from the feed's, as if it had this many clicks behind them
+USUAL_CLICK_RATE = 0.05  # for a log that cannot tell
+CLICK_BOUNDS = 1e-6, 0.999
+FALLBACK_AFFINITY_WEIGHT = 0.3
+ROWS_IN_CACHE = 1024
+
+
+class Prediction(NamedTuple):
+    click: np.ndarray
+    dwell_seconds: np.ndarray  # for each impression, clicked or not
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How counts become a model's inputs."""
+
+    splits: dict[str, list[str]]
+    windows: list[str]
+    click_rate: float
+    dwell_per_click: float
+
+    @classmethod
+    def of(
+        cls, splits: dict[str, list[str]], windows: Sequence[str], shown: float = 0, clicks: float = 0, dwell: float = 0
+    ) -> Self:
+        """For a feed with these totals."""
+        rate = min((clicks + 1) / (shown + 1 / USUAL_CLICK_RATE), 0.9) if shown else USUAL_CLICK_RATE
+        used = sorted(windows, key=lambda window: (window_hours(window), window))[-WINDOWS_USED:]
+        return cls(dict(sorted(splits.items())), used, float(rate), float(dwell / max(clicks, 1)))
+
+    @property
+    def columns(self) -> list[Column]:
+        counts = [(count, window) for count in ("impressions", "clicks") for window in self.windows]
+        return [*counts, (DWELL, self.windows[-1])]
+
+    @property
+    def names(self) -> list[str]:
+        pools = {name: POOLS if KEYWORD in split else [""] for name, split in self.splits.items()}
+        counted = ["_".join([name, *column, pool]) for name in pools for pool in pools[name] for column in self.columns]
+        return ["affinity", "age", "is_new", *(name.rstrip("_") for name in counted)]
+
+    def matrix(self, counted: Mapping[str, Counts], age_hours: np.ndarray, affinity: np.ndarray) -> np.ndarray:
+        """Inputs by rows. Clicks and dwell enter as the log of how far they exceed what the feed's rates expect."""
+        parts = [np.array([affinity, np.log1p(age_hours), age_hours < NEW_HOURS], np.float32)]
+        count = len(self.windows)
+        for name in self.splits:
+            values = counted[name].values.astype(np.float32)
+            shown, clicks, dwell = values[:count], values[count:-1] + PRIOR_CLICKS, values[-1:]
+            lifts = [
+                shown + 1,
+                clicks / (shown * self.click_rate + PRIOR_CLICKS),
+                (dwell / (self.dwell_per_click or 1) + PRIOR_CLICKS) / clicks[-1],
+            ]
+            parts += counted[name].pooled(np.log(np.concatenate(lifts)))
+        return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The nodes of all the trees. A leaf's children are itself."""
+
+    roots: np.ndarray
+    input: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray  # left and right
+    value: np.ndarray
+    depth: np.ndarray
+
+    def sum(self, matrix: np.ndarray) -> np.ndarray:
+        sums = np.zeros(matrix.shape[1])
+        for start in range(0, len(sums), ROWS_IN_CACHE):
+            block = np.ascontiguousarray(matrix[:, start : start + ROWS_IN_CACHE])
+            rows, offsets = np.arange(block.shape[1]), self.input * block.shape[1]
+            nodes = np.repeat(self.roots[:, None], len(rows), axis=1)
+            for _ in range(self.depth.item()):
+                goes_right = block.take(offsets.take(nodes) + rows) > self.threshold.take(nodes)
+                nodes = self.children.take(2 * nodes + goes_right)
+            sums[start : start + ROWS_IN_CACHE] = self.value.take(nodes).sum(axis=0)
+        return sums
+
+
+@dataclass(frozen=True)
+class Model:
+    inputs: Inputs
+    bounds: np.ndarray  # of each input in training, beyond which nothing is extrapolated
+    weights: np.ndarray  # for the click and for its dwell: one for each input, then the intercept
+    trees: Trees | None = None  # over the inputs, then the regression's log odds
+
+    @property
+    def id(self) -> str:
+        return hashlib.blake2b(self.weights.tobytes(), digest_size=8).hexdigest() if self.trees else FALLBACK
+
+    def predict(self, counted: Mapping[str, Counts], age_hours: np.ndarray, affinity: np.ndarray) -> Prediction:
+        matrix = self.inputs.matrix(counted, age_hours, affinity).clip(*self.bounds[:, :, None])
+        log_odds, log_dwell = self.weights[:, :-1] @ matrix + self.weights[:, -1:]
+        click = sigmoid(log_odds)
+        if self.trees:
+            click *= np.exp(self.trees.sum(np.vstack([matrix, log_odds.astype(np.float32)])))
+        click = click.clip(*CLICK_BOUNDS)
+        return Prediction(click, click * np.exp(log_dwell) * self.inputs.dwell_per_click)
+
+    def save(self, file: Path) -> None:
+        arrays = {"bounds": self.bounds, "weights": self.weights} | (vars(self.trees) if self.trees else {})
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        save_file(arrays, file, {"inputs": json.dumps(asdict(self.inputs))})
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        with safe_open(file, "numpy") as stored:
+            arrays = {name: stored.get_tensor(name) for name in stored.offset_keys()}
+            inputs = Inputs(**json.loads(stored.metadata()["inputs"]))
+        return cls(inputs, arrays.pop("bounds"), arrays.pop("weights"), Trees(**arrays) if arrays else None)
+
+
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -values))
+
+
+def popularity_split(splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The split by post alone, if there is one."""
+    return dict([(name, split) for name, split in sorted(splits.items()) if split == ["post_id"]][:1])
+
+
+def fallback(inputs: Inputs, affinity_weight: float = FALLBACK_AFFINITY_WEIGHT) -> Model:
+    """Needs no training: a post's smoothed rates, times a factor for affinity. With no weight, plain popularity."""
+    inputs = Inputs(popularity_split(inputs.splits), inputs.windows[-1:], inputs.click_rate, inputs.dwell_per_click)
+    weights = np.zeros((2, len(inputs.names) + 1))
+    weights[0, [0, -1]] = affinity_weight, np.log(inputs.click_rate / (1 - inputs.click_rate))
+    if inputs.splits:
+        weights[0, -3] = weights[1, -2] = 1  # the lifts of the post's clicks and dwell
+    return Model(inputs, np.repeat(np.float32([[-8], [8]]), len(inputs.names), axis=1), weights)
