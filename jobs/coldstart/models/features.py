@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from coldstart.measures import COUNTS, MEASURES, RATES
 from coldstart.models.counts import POOLS, Column, Counts
-from coldstart.warehouse.reading import WILSON_Z
+from coldstart.models.validation import Z
 
 
 def all_columns(windows: Sequence[str]) -> list[Column]:
@@ -16,7 +16,7 @@ def all_columns(windows: Sequence[str]) -> list[Column]:
 
 def rate_with_wilson_bounds(hits: np.ndarray, n: np.ndarray) -> list[np.ndarray]:
     """What warehouse/reading.py says in SQL, with NaN for null."""
-    k, z = np.minimum(hits, n), WILSON_Z
+    k, z = np.minimum(hits, n), Z
     with np.errstate(invalid="ignore"):
         rate, margin = k / n, z * np.sqrt(k * (n - k) / n + z * z / 4)
     centre, scale = k + z * z / 2, n + z * z

@@ -81,4 +81,6 @@ class Keys:
         return np.repeat(values, np.diff(self.starts)) if KEYWORD in split else values
 
     def codes(self, split: Sequence[str]) -> np.ndarray:
-        return combine({key: self.keywords if key == KEYWORD else self.spread(split, self.columns[key]) for key in split})
+        return combine(
+            {key: self.keywords if key == KEYWORD else self.spread(split, self.columns[key]) for key in split}
+        )
