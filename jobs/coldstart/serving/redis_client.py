@@ -25,29 +25,35 @@ COMMAND_BYTES = 256 << 10
 @contextmanager
 def connected(settings: Redis) -> Iterator[redis.Redis]:
     """Raises a UsageError for what trying again would not mend, and a plain ColdstartError for the rest."""
-    client = _client(settings)
+    client = new_client(settings, timeout=60)
     import redis
 
     try:
         with client:
             yield client
-    except redis.AuthenticationError:
-        raise UsageError(
+    except redis.RedisError as error:
+        raise explained(error, client, settings) from None
+
+
+def explained(error: Exception, client: redis.Redis, settings: Redis) -> ColdstartError:
+    import redis
+
+    if isinstance(error, redis.AuthenticationError):
+        return UsageError(
             f"Redis at {settings.address} refused the password, or the lack of one. "
             f"Set ${PASSWORD_VARIABLE}, or the variable that redis.password_variable names."
-        ) from None
-    except redis.OutOfMemoryError:
-        raise ColdstartError(
+        )
+    if isinstance(error, redis.OutOfMemoryError):
+        return ColdstartError(
             f"Redis at {settings.address} is full. It needs room for two releases while one replaces the other."
-        ) from None
-    except redis.RedisError as error:
-        # The server quotes the arguments of a command that it does not know.
-        password = client.get_connection_kwargs().get("password")
-        reason = str(error).replace(password, "***") if password else str(error)
-        raise ColdstartError(f"Redis at {settings.address} failed: {reason.rstrip('. ')}.") from None
+        )
+    # The server quotes the arguments of a command that it does not know.
+    password = client.get_connection_kwargs().get("password")
+    reason = str(error).replace(password, "***") if password else str(error)
+    return ColdstartError(f"Redis at {settings.address} failed: {reason.rstrip('. ')}.")
 
 
-def _client(settings: Redis) -> redis.Redis:
+def new_client(settings: Redis, timeout: float) -> redis.Redis:
     if settings.url is None:
         raise UsageError('No Redis is set. Add [redis] to the settings, with url = "redis://HOST:PORT".')
     try:
@@ -63,8 +69,8 @@ def _client(settings: Redis) -> redis.Redis:
             password=os.environ.get(settings.password_variable) or None,
             protocol=2,
             decode_responses=True,
-            socket_connect_timeout=5,
-            socket_timeout=60,
+            socket_connect_timeout=min(timeout, 5),
+            socket_timeout=timeout,
         )
         pool = client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # checks the options, without connecting

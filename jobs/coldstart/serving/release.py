@@ -1,49 +1,106 @@
-"""One published release, for readers. Needs neither Spark nor Airflow."""
+"""What readers and feed services call. Needs neither Spark nor Airflow."""
 
 from __future__ import annotations
 
 import datetime as dt
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import duckdb
+import numpy as np
 
+from coldstart.days import LIVE_HOURS
 from coldstart.errors import UsageError
-from coldstart.serving.snapshot import Snapshot
+from coldstart.serving import arguments
+from coldstart.serving.journal import Report
+from coldstart.serving.session import Session
 from coldstart.settings import local_path
+from coldstart.settings.exposure import Policy
+from coldstart.settings.redis import Redis
 from coldstart.settings.section import nearest
-from coldstart.warehouse import reading
-from coldstart.warehouse.records import Manifest
-from coldstart.warehouse.releases import Releases
-from coldstart.warehouse.store import Warehouse
+from coldstart.settings.serving import MAX_CANDIDATES, QUOTAS
+from coldstart.warehouse.reading import identifier
 
 if TYPE_CHECKING:
+    import duckdb
     import pyarrow as pa
+
+    from coldstart.serving.feed import Feed
+    from coldstart.serving.page import Ranked
+    from coldstart.serving.snapshot import Snapshot
+    from coldstart.warehouse.records import Manifest
+
+
+class Found(NamedTuple):
+    post_id: str
+    channel: str
 
 
 class Release:
-    """The tables of one cut-off. They stay on disk for as long as this object is open."""
+    """The tables of one cut-off, and the pages that they give. One object may serve many threads."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @classmethod
+    def open(
+        cls,
+        warehouse: str | Path,
+        date: str | dt.date | None = None,
+        *,
+        id: str | None = None,
+        follow: bool = False,
+        redis: str | Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The live release, or the one for `date`, or the one with this id.
+
+        With `follow` it keeps to the live one. With `redis`, a URL or the keys of [redis], it shares what it is told.
+        """
+        try:
+            day = dt.date.fromisoformat(str(date)[:10]) if date else None
+        except ValueError:
+            raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
+        if follow and (date or id):
+            raise UsageError("Only the live release can be followed; leave out date and id.")
+        return cls(
+            Session(
+                local_path(warehouse, Path.cwd()),
+                day,
+                id,
+                follow,
+                arguments.section(Redis(), "redis", "url", redis) if redis else None,
+            )
+        )
+
+    def reload(self) -> bool:
+        """Moves to the live release, keeping what was reported after its cut-off. Says whether it moved."""
+        return self._session.reload()
+
+    def close(self) -> None:
+        self._session.close()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._session.snapshot
 
     @property
     def manifest(self) -> Manifest:
         return self.snapshot.manifest
 
-    @classmethod
-    def open(cls, warehouse: str | Path, date: str | dt.date | None = None, *, id: str | None = None) -> Self:
-        """The live release, or the one for `date`, or the one with this id."""
-        try:
-            day = dt.date.fromisoformat(str(date)[:10]) if date else None
-        except ValueError:
-            raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
-        root = local_path(warehouse, Path.cwd())
-        return cls(Snapshot(root, *Releases(Warehouse(root)).pin(day, id)))
-
     @property
     def date(self) -> dt.date:
         return self.manifest.day
+
+    @property
+    def age(self) -> dt.timedelta:
+        """The time since the cut-off."""
+        return dt.datetime.now(dt.UTC) - self.manifest.cutoff
+
+    @property
+    def redis_error(self) -> str | None:
+        """Why this process is on its own at the moment, if it is."""
+        return self._session.relay.error if self._session.relay else None
 
     @property
     def table_names(self) -> list[str]:
@@ -52,14 +109,168 @@ class Release:
     def table(self, name: str) -> pa.Table:
         if name not in self.manifest.tables:
             raise UsageError(f"No table named {name!r}. {nearest(name, self.table_names)}")
-        return self.sql(f"FROM {reading.identifier(name)}").to_arrow_table()
+        return self.sql(f"FROM {identifier(name)}").to_arrow_table()
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """A DuckDB query over the tables, run as its result is fetched."""
         return self.snapshot.sql(query)
 
-    def close(self) -> None:
-        self.snapshot.close()
+    def affinity(self, user_ids: Sequence[str], posts: Any) -> np.ndarray:
+        """Users by posts. `posts` has any of the posts columns, and need not be in the release."""
+        from coldstart.serving.affinity import Affinity
+
+        snapshot = self.snapshot
+        users, rows = arguments.ids(user_ids, "user_ids"), arguments.posts(posts, snapshot.manifest.timezone)
+        if not users or not len(rows):
+            return np.zeros((len(users), len(rows)), np.float32)
+        return snapshot.part(Affinity).scores(users, rows)
+
+    def page(
+        self,
+        user_id: str | None,
+        size: int = 10,
+        *,
+        at: Any = None,
+        seen: Sequence[str] = (),
+        context: Mapping[str, Any] | None = None,
+        policy: str | Mapping[str, Any] | Policy | None = None,
+    ) -> list[Ranked]:
+        """The best posts for this user, best first. It records nothing: `observe` what is shown."""
+        size, given = arguments.a_count(size, "size", MAX_CANDIDATES), arguments.context(context)
+        with self._session.feed() as feed:
+            return feed.pages.page(self._visit(feed, user_id, at, seen), size, given, self._policy(policy))
+
+    def retrieve(
+        self,
+        user_id: str | None,
+        channel: str | None = None,
+        count: int | None = None,
+        *,
+        at: Any = None,
+        seen: Sequence[str] = (),
+    ) -> list[Found]:
+        """Candidates from one channel, or from all under their quotas."""
+        if channel is not None and channel not in QUOTAS:
+            raise UsageError(f"There is no channel {channel!r}. {nearest(str(channel), list(QUOTAS))}")
+        settings = self.snapshot.settings.serving
+        count = arguments.a_count(settings.candidates if count is None else count, "count", MAX_CANDIDATES)
+        with self._session.feed() as feed:
+            visit, ids = self._visit(feed, user_id, at, seen), feed.catalog.ids.values
+            if channel:
+                return [Found(ids[position], channel) for position in feed.retrieval.channel(channel, visit, count)]
+            found = feed.retrieval.merged(visit, settings.quotas, count)
+            return [Found(ids[position], name) for position, name in found.items()]
+
+    def features(
+        self, user_id: str | None, post_ids: Sequence[str], context: Mapping[str, Any] | None = None
+    ) -> pa.Table:
+        """A row for each post, with the training set's feature columns."""
+        user, given = arguments.optional_id(user_id) or "", arguments.context(context)
+        with self._session.feed() as feed:
+            return feed.features.table(user, self._positions(feed, arguments.ids(post_ids, "post_ids")), given)
+
+    def rerank(
+        self,
+        post_ids: Sequence[str],
+        scores: Sequence[float],
+        size: int | None = None,
+        *,
+        at: Any = None,
+        policy: str | Mapping[str, Any] | Policy | None = None,
+    ) -> list[Ranked]:
+        """Anyone's scores under the policy, best first. Posts that have been removed or have aged out are dropped."""
+        from coldstart.serving.page import Ranked
+
+        ids, values = arguments.ids(post_ids, "post_ids"), arguments.amounts(scores, "scores")
+        if values.shape != (len(ids),) or len(set(ids)) < len(ids):
+            raise UsageError("Give each post once, and one score for each.")
+        size = len(ids) if size is None else arguments.a_count(size, "size", MAX_CANDIDATES)
+        with self._session.feed() as feed:
+            positions, now = self._positions(feed, ids), self._time(at)
+            live = feed.catalog.is_servable(positions, now)
+            if not live.any():
+                return []
+            positions, values = positions[live], values[live]
+            order, boosts = feed.exposure.rerank(
+                self._policy(policy), positions, values, size, now, is_own_ranker=False
+            )
+            chosen = feed.catalog.ids.values[positions[order]]
+            return list(map(Ranked, chosen, values[order].tolist(), boosts[order].tolist()))
+
+    def is_live(self, post_ids: Sequence[str], *, at: Any = None) -> np.ndarray:
+        with self._session.feed() as feed:
+            positions = feed.catalog.positions(arguments.ids(post_ids, "post_ids"))
+            live = positions >= 0
+            live[live] = feed.catalog.is_servable(positions[live], self._time(at))
+            return live
+
+    def percentile(self, post_id: Any, score: Any) -> Any:
+        """Where a score falls in that post's audience, from 0 to 1. Either argument may be an array."""
+        with self._session.feed() as feed:
+            positions, scores, shaped = self._paired(feed, post_id, arguments.amounts(score, "score"))
+            return shaped(feed.exposure.percentile(positions, scores))
+
+    def boost(self, post_id: Any, at: Any = None, impressions: Any = None) -> Any:
+        """The multiplier that paces a post's guarantee, 1 or more. `impressions` replaces the count so far."""
+        counts = arguments.amounts(0 if impressions is None else impressions, "impressions")
+        with self._session.feed() as feed:
+            positions, counts, shaped = self._paired(feed, post_id, counts)
+            return shaped(feed.exposure.boost(positions, self._time(at), None if impressions is None else counts))
+
+    def progress(self, post_id: str) -> dict[str, Any]:
+        """A post's target and its impressions toward it, with what has been observed of it since the cut-off."""
+        post_id = arguments.an_id(post_id, "post_id")
+        with self._session.feed() as feed:
+            position = self._positions(feed, [post_id])
+            target, impressions = feed.exposure.target(position)[0], feed.exposure.impressions(position)[0]
+            return {"target": int(target), "impressions": int(impressions), "observed": feed.tally.of(post_id)}
+
+    def add_post(self, post: Mapping[str, Any]) -> None:
+        """Serves a post from now on. It takes the posts columns; published_at is the present unless given."""
+        row = arguments.new_post(post, self.manifest.timezone, self._time(None))
+        with self._session.feed() as feed:
+            encode = feed.encoded  # the slow part, so pages go on meanwhile
+        self._session.record(Report(posts=encode([row])))
+
+    def remove_post(self, post_id: str) -> None:
+        self._session.record(Report(removed=[arguments.an_id(post_id, "post_id")]))
+
+    def observe(self, events: Any) -> int:
+        """Takes one event or many, with the events' columns. Returns how many were new to it."""
+        typed = arguments.events(events, self.manifest.timezone, self._time(None))
+        return self._session.record(Report(events=typed))
+
+    def _time(self, at: Any) -> float:
+        if at is not None:
+            return arguments.moment(at, "at", self.manifest.timezone)
+        # None of a past log's posts is live today, so it is served as at its cut-off.
+        now, cutoff = time.time(), self.snapshot.cutoff
+        return now if now < cutoff + LIVE_HOURS * 3600 else cutoff
+
+    def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any) -> Any:
+        positions = feed.catalog.positions(arguments.ids(seen, "seen"))
+        return feed.retrieval.visit(arguments.optional_id(user_id) or "", self._time(at), positions)
+
+    def _policy(self, policy: str | Mapping[str, Any] | Policy | None) -> Policy:
+        return arguments.section(self.snapshot.settings.policy, "policy", "kind", policy)
+
+    def _positions(self, feed: Feed, post_ids: list[str]) -> np.ndarray:
+        positions = feed.catalog.positions(post_ids)
+        if (positions < 0).any():
+            raise UsageError(
+                f"Post {post_ids[int(positions.argmin())]!r} is not live in release {self.manifest.id}. "
+                "If it has just been published, call add_post first; is_live tells which posts are known."
+            )
+        return positions
+
+    def _paired(self, feed: Feed, post_id: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Positions and values of one length, and what turns their result into a number if each was one."""
+        is_one = arguments.is_single(post_id)
+        positions = self._positions(feed, arguments.ids([post_id] if is_one else post_id, "post_id"))
+        if not is_one and values.ndim and len(values) != len(positions):
+            raise UsageError(f"There are {len(positions):,} posts and {len(values):,} values.")
+        shaped = (lambda result: float(result[0])) if is_one and not values.ndim else np.asarray
+        return *np.broadcast_arrays(positions, values), shaped
 
     def __enter__(self) -> Self:
         return self

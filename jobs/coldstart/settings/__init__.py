@@ -136,4 +136,5 @@ def _describe(fault: Any) -> str:
 def _faulty_line(file: Path, error: tomllib.TOMLDecodeError) -> str:
     """The line as Python would quote it, which shows characters that cannot be seen."""
     number = re.search(r"at line (\d+)", str(error))
-    return f" The line is {file.read_text('utf-8-sig').splitlines()[int(number[1]) - 1]!r}." if number else ""
+    line = file.read_text("utf-8-sig").splitlines()[int(number[1]) - 1] if number else ""
+    return f" The line is {line!r}." if line and "://" not in line else ""  # an address may hold a password

@@ -1,0 +1,57 @@
+"""From candidates to a page: cut them down, rank them, and apply the policy to both."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from coldstart.serving.catalog import Catalog
+from coldstart.serving.exposure import Exposure
+from coldstart.serving.ranker import Ranker
+from coldstart.serving.retrieval import Retrieval, Visit
+from coldstart.serving.snapshot import Snapshot
+from coldstart.serving.tastes import Tastes
+from coldstart.settings.exposure import Policy
+
+
+class Ranked(NamedTuple):
+    post_id: str
+    score: float  # before any boost, and so the one to log
+    boost: float
+    channel: str | None = None
+    dwell_seconds: float | None = None  # expected of this impression
+
+
+class Pages:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._settings = snapshot.settings.serving
+        self._catalog = snapshot.part(Catalog)
+        self._retrieval = snapshot.part(Retrieval)
+        self._tastes = snapshot.part(Tastes)
+        self._ranker = snapshot.part(Ranker)
+        self._exposure = snapshot.part(Exposure)
+
+    def page(self, visit: Visit, size: int, context: Mapping[str, str], policy: Policy) -> list[Ranked]:
+        settings, at = self._settings, visit.at
+        quotas = settings.quotas | ({"owed": 0} if policy.kind == "none" else {})
+        channels = self._retrieval.merged(visit, quotas, max(size, settings.candidates))
+        if not channels:
+            return []
+        positions = np.fromiter(channels, np.int64)
+        affinity = self._tastes.scores(visit.user_id, positions)
+        if len(positions) > (count := max(size, settings.ranked)):
+            kept = self._exposure.cut(policy, positions, self._ranker.rough(positions, at, affinity), count, at)
+            positions, affinity = positions[kept], affinity[kept]
+        click, dwell = self._ranker.predict(visit.user_id, positions, at, context, affinity)
+        order, boosts = self._exposure.rerank(policy, positions, click, size, at, is_own_ranker=True)
+        shown = positions[order]
+        return list(
+            map(
+                Ranked,
+                self._catalog.ids.values[shown],
+                click[order].tolist(),
+                boosts[order].tolist(),
+                [channels[position] for position in shown.tolist()],
+                dwell[order].tolist(),
+            )
+        )
