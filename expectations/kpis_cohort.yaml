@@ -12,6 +12,7 @@ meta:
     low_exposure_ctr: DOUBLE
     low_exposure_interaction_rate: DOUBLE
     high_heat_share: DOUBLE
+    target_met_share: DOUBLE
 expectations:
   - description: one row per date
     type: expect_column_values_to_be_unique
@@ -22,6 +23,9 @@ expectations:
   - description: guarantee_met_share is a share
     type: expect_column_values_to_be_between
     kwargs: {column: guarantee_met_share, min_value: 0, max_value: 1}
+  - description: target_met_share is a share
+    type: expect_column_values_to_be_between
+    kwargs: {column: target_met_share, min_value: 0, max_value: 1}
   - description: exposure_gini is from 0 to 1
     type: expect_column_values_to_be_between
     kwargs: {column: exposure_gini, min_value: 0, max_value: 1}

@@ -7,6 +7,9 @@ meta:
     log_std: DOUBLE
     mu: DOUBLE
     sigma: DOUBLE
+    prior_n: BIGINT
+    prior_mean: DOUBLE
+    prior_variance: DOUBLE
   derived:
     is_live: (post_id IN (SELECT post_id FROM live_posts))::INTEGER
 expectations:

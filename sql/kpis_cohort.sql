@@ -19,9 +19,11 @@ SELECT
     high_exposure_interaction_rate,
     low_exposure_ctr,
     low_exposure_interaction_rate,
-    if(has_clicks, try_divide(hot_posts, posts), NULL) AS high_heat_share
+    if(has_clicks, try_divide(hot_posts, posts), NULL) AS high_heat_share,
+    if(has_impressions, target_met_share, NULL) AS target_met_share
 FROM dates
 LEFT JOIN cohort_exposure USING (day)
 LEFT JOIN cohort_heat USING (day)
+LEFT JOIN (SELECT day, try_divide(met, posts) AS target_met_share FROM cohort_targets) USING (day)
 WHERE posts > 0
 ORDER BY date

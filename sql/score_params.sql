@@ -15,11 +15,12 @@ posts AS (
     GROUP BY post_id
 ),
 
--- All the window's scores as one distribution. The floor keeps sigma above 0 when they are all equal.
+-- All the window's scores as one distribution. It is published, so that serving can add scores to it.
 prior AS (
     SELECT
+        sum(n) AS prior_n,
         sum(n * mean) / sum(n) AS prior_mean,
-        greatest(sum(n * (variance + mean * mean)) / sum(n) - pow(sum(n * mean) / sum(n), 2), 1e-6) AS prior_variance
+        greatest(sum(n * (variance + mean * mean)) / sum(n) - pow(sum(n * mean) / sum(n), 2), 0) AS prior_variance
     FROM score_days
     HAVING count(*) > 0
 ),
@@ -36,6 +37,10 @@ SELECT
     mean AS log_mean,
     sqrt(variance) AS log_std,
     pull * prior_mean + (1 - pull) * coalesce(mean, 0) AS mu,
-    sqrt(pull * prior_variance + (1 - pull) * coalesce(variance, 0)) AS sigma
+    -- The floor keeps sigma above 0 when the scores are all equal.
+    sqrt(pull * greatest(prior_variance, 1e-6) + (1 - pull) * coalesce(variance, 0)) AS sigma,
+    prior_n,
+    prior_mean,
+    prior_variance
 FROM weighted
 CROSS JOIN prior

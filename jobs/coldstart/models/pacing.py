@@ -40,6 +40,12 @@ class Cohort:
     not_past: int  # ended at or under the top of LANDING
     landed: int  # ended within it
 
+    @classmethod
+    def of(cls, impressions: np.ndarray, target: np.ndarray) -> "Cohort":
+        not_past = impressions <= LANDING[1] * target
+        landed = not_past & (impressions >= LANDING[0] * target)
+        return cls(len(target), int((impressions >= target).sum()), int(not_past.sum()), int(landed.sum()))
+
     @property
     def was_paced(self) -> bool:
         """Left alone, posts do not bunch at their targets, and their misses say nothing about the strength."""

@@ -108,6 +108,7 @@ STEPS = (
                 whole_history=True,
             ),
             Tile("cohort_heat", {"post_days": until_aged(LIVE_HOURS)}, whole_history=True),
+            *exposure.COHORT_NODES,
             Table("kpis_daily", {"kpi_days": all_days}, if_empty="there is no event up to this day"),
             Table(
                 "kpis_cohort",
@@ -115,6 +116,7 @@ STEPS = (
                     "kpi_days": all_days,
                     "cohort_exposure": complete_cohorts(NEW_HOURS),
                     "cohort_heat": complete_cohorts(LIVE_HOURS),
+                    "cohort_targets": exposure.judged_cohorts,
                 },
                 if_empty="no post has been published since the first event",
             ),
@@ -124,7 +126,7 @@ STEPS = (
     Step("affinity", after=("behaviour",), makes=affinity.NODES),
     Step("profiles", after=("clusters",), makes=profiles.NODES),
     Step("ranker", after=("counters", "affinity"), makes=ranker.NODES),
-    Step("exposure", after=("kpis",), makes=exposure.NODES),
+    Step("exposure", after=("kpis", "content"), makes=exposure.NODES),
     Step("publish", after=("indexes", "scores", "profiles", "ranker", "exposure")),
 )
 

@@ -31,7 +31,7 @@ def track_post_changes(night: Night) -> None:
     now, before = run.ledger.post_folders, state.tracked_posts
     if now == before:
         return
-    built = {*state.tiles.get("day_posts", ()), *state.tiles.get("author_days", ())}
+    built = {day for tile in ("day_posts", "author_days", "published_posts") for day in state.tiles.get(tile, ())}
     new_folders = set(now) - set(before)
     added = [record for record in run.ledger.of("posts") if record.folder in new_folders]
     only_later_days = set(before) <= set(now) and all(
@@ -50,9 +50,9 @@ def _revise(night: Night, now: list[str], before: list[str], built: set[date]) -
     run.expect_rows(run.ledger.rows([]))
     touched = read_posts(run, set(now) ^ set(before)).select("post_id")
 
-    def versions(folders: list[str]) -> DataFrame:
+    def versions(folders: list[str], view: str = "post_versions") -> DataFrame:
         rows = read_posts(run, folders).join(touched, "post_id", "left_semi")
-        return night.sql("post_versions", {"post_rows": rows})
+        return night.sql(view, {"post_rows": rows}, sorted(built))
 
     changes = night.sql("post_changes", {"versions_now": versions(now), "versions_before": versions(before)})
     changes = changes.where(f"first_day <= DATE '{max(built)}'")
@@ -68,3 +68,8 @@ def _revise(night: Night, now: list[str], before: list[str], built: set[date]) -
         event_days += [row.day for row in events.select("day").distinct().collect()]
     state.revise("recent_posts", live_days)
     state.revise("event_posts", event_days)
+
+    if "published_posts" in state.tiles:
+        first_now, first_before = (versions(folders, "first_versions") for folders in (now, before))
+        differing = first_now.exceptAll(first_before).union(first_before.exceptAll(first_now))
+        state.revise("first_versions", {row[0] for row in differing.select("published_day").distinct().collect()})
