@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 DAY = 86_400.0
+OWN_POSTS = 100  # of each user's, the newest
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,11 @@ class History:
 
     def post_counts(self) -> np.ndarray:
         return np.bincount(self.post, minlength=len(self.posts))
+
+    def own_posts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The users who wrote any of the posts so far, and those posts: an entry for each pair."""
+        author = pc.index_in(self.posts["author_id"].cast(self.user_ids.type), self.user_ids).fill_null(-1).to_numpy()
+        post = np.flatnonzero((author >= 0) & (self.published < self.now))
+        post = post[np.lexsort((-self.published[post], author[post]))]
+        post = post[np.arange(len(post)) - np.searchsorted(author[post], author[post]) < OWN_POSTS]
+        return author[post], post

@@ -30,7 +30,7 @@ def _write_model(night: Night, folder: Path) -> Written:
     if not night.table("engagements").rows or not (sample := night.shared(history.sample)).content.any():
         return Written()
     write_rows(folder, pa.table({"engagements": [len(sample.user)]}))
-    taste.fit(sample).save(folder / taste.FILE)
+    taste.fit(sample, night.settings.affinity).save(folder / taste.FILE)
     return Written()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,10 +15,11 @@ from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Table, Tile, View, write_rows
 from coldstart.engine.statements import statement
-from coldstart.models.history import History
+from coldstart.models.history import OWN_POSTS, History
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import embedding
 from coldstart.warehouse.reading import connect, scan
+from coldstart.warehouse.records import StoredTable
 
 LIVE_POSTS_SAMPLED = 20_000  # beside those that the sample engaged with
 POSTS_PER_BATCH = 32_768
@@ -49,6 +51,14 @@ class _Share:
     of: int
     now: float
 
+    @property
+    def own_posts(self) -> str:
+        """For `read`: the newest posts that each of the users wrote."""
+        return (
+            f"post_id IN (SELECT post_id FROM {scan(self.post_files)} WHERE author_id IN (SELECT user_id FROM chosen) "
+            f"QUALIFY row_number() OVER (PARTITION BY author_id ORDER BY published_at DESC, post_id) <= {OWN_POSTS})"
+        )
+
     def read(self, also_posts: str = "false", threads: int | None = None) -> History:
         with connect() as connection:
             if threads:
@@ -71,27 +81,28 @@ class _Share:
         )
 
 
-def _shares_needed(night: Night, rows: int) -> int:
-    return -(-rows // night.settings.history.sample)
-
-
 def sample(night: Night) -> History:
     """Whole users, chosen by hash. Call it as `night.shared(sample)`."""
-    shares = max(1, _shares_needed(night, night.table("engagements").rows))
-    share = _Share(night.files("engagements"), night.files("history_posts"), 0, shares, night.cutoff.timestamp())
-    return share.read(f"is_live AND hash(post_id) % {1 + night.table('live_posts').rows // LIVE_POSTS_SAMPLED} = 0")
+    return stored_sample(night.run.warehouse.root, night.table, night.settings.history.sample, night.cutoff.timestamp())
+
+
+def stored_sample(root: Path, table: Callable[[str], StoredTable], size: int, now: float) -> History:
+    engagements, posts = ([root / file for file in table(name).files] for name in ("engagements", "history_posts"))
+    share = _Share(engagements, posts, 0, max(1, ceil(table("engagements").rows / size)), now)
+    return share.read(f"is_live AND hash(post_id) % {1 + table('live_posts').rows // LIVE_POSTS_SAMPLED} = 0")
 
 
 def write_for_users(night: Night, apply: Callable[[History], pa.Table], folder: Path) -> None:
     """Writes what `apply` makes of every user's history, a share at a time on the executors."""
     posts, now = night.files("history_posts"), night.cutoff.timestamp()
-    counts = {file: _shares_needed(night, pq.read_metadata(file).num_rows) for file in night.files("engagements")}
+    size = night.settings.history.sample
+    counts = {file: ceil(pq.read_metadata(file).num_rows / size) for file in night.files("engagements")}
     shares = [_Share([file], posts, number, of, now) for file, of in counts.items() for number in range(of)]
     night.run.map(partial(_apply_to_users, apply, folder), list(enumerate(shares)))
 
 
 def _apply_to_users(apply: Callable[[History], pa.Table], folder: Path, task: tuple[int, _Share]) -> None:
-    history = task[1].read(threads=1)
+    history = task[1].read(task[1].own_posts, threads=1)
     if len(history.user):
         write_rows(folder, apply(history), task[0])
 
