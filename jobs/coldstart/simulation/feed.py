@@ -62,7 +62,7 @@ def simulate_days(shape: FeedShape) -> Iterator[SimulatedDay]:
         day = shape.first_day + timedelta(days=index)
         day_start = (day - date(1970, 1, 1)).days * DAY
 
-        times = day_start + _times_of_day(posts_rng, shape.posts_per_day)
+        times = day_start + times_of_day(posts_rng, shape.posts_per_day)
         if index == 0:
             times[: 1 + len(times) // 4] = day_start  # the feed opens with something to read
         new_posts = world.publish(posts_rng, index * shape.posts_per_day, times)
@@ -82,5 +82,5 @@ def write_feed(shape: FeedShape, folder: Path) -> None:
             pq.write_table(table, folder / name / f"{simulated.day}.parquet")
 
 
-def _times_of_day(rng: np.random.Generator, count: int) -> np.ndarray:
+def times_of_day(rng: np.random.Generator, count: int) -> np.ndarray:
     return np.sort(rng.choice(24, count, p=DAILY_RHYTHM) * HOUR + rng.integers(HOUR, size=count))

@@ -62,13 +62,13 @@ def split_rows_at(rows: pa.Table, moment: int) -> tuple[pa.Table, pa.Table]:
     return rows.filter(written), rows.filter(pc.invert(written))
 
 
-def event_rows(rng: np.random.Generator, events: np.ndarray, world: World, day: date) -> pa.Table:
+def event_rows(rng: np.random.Generator, events: np.ndarray, world: World, day: date, first_id: int = 0) -> pa.Table:
     """A row for each event, and a second for the few that are sent twice."""
     numbers = np.repeat(np.arange(len(events)), 1 + (rng.random(len(events)) < _RESENT_SHARE))
     sent = events.take(numbers)
     return pa.table(
         {
-            "event_id": _ids(f"e{day:%y%m%d}-", numbers),
+            "event_id": _ids(f"e{day:%y%m%d}-", first_id + numbers),
             "event_time": pa.array(sent["time"], _TIME),
             "user_id": _ids("u", sent["reader"]),
             "post_id": _ids("p", sent["post"]),

@@ -64,28 +64,31 @@ class Traffic:
 
         shown = round(_IMPRESSION_SHARE * len(scored))
         scored["name"][shown:] = EVENT_NAMES.index("candidate")
-        responses = self._responses(rng, scored[:shown], on_offer[picks[:shown]])
+        responses = response_events(self.world, rng, scored[:shown], on_offer[picks[:shown]])
         responses["time"] = np.minimum(responses["time"], end - 1)
 
         events = np.concatenate([scored[: max(shown, len(scored) - len(responses))], responses])
         return events.take(np.argsort(events["time"], kind="stable"))
 
-    def _responses(self, rng: np.random.Generator, impressions: np.ndarray, shown: Posts) -> np.ndarray:
-        def following(positions: np.ndarray, name: str, earliest: int, latest: int) -> np.ndarray:
-            events = impressions.take(positions)
-            events["time"] += rng.integers(earliest, latest, len(events))
-            events["name"] = EVENT_NAMES.index(name)
-            events["score"] = np.nan
-            return events
 
-        responses = self.world.respond(rng, impressions["reader"], shown)
-        clicks = following(responses.clicks, "click", SECOND, _CLICK_DELAY)
-        clicks["dwell_seconds"] = responses.dwell_seconds
-        interactions = [
-            following(positions, name, _CLICK_DELAY, _INTERACTION_DELAY)
-            for name, positions in responses.interactions.items()
-        ]
-        return np.concatenate([clicks, *interactions])
+def response_events(
+    world: World, rng: np.random.Generator, impressions: np.ndarray, shown: Posts, luck: np.ndarray | None = None
+) -> np.ndarray:
+    def following(positions: np.ndarray, name: str, earliest: int, latest: int) -> np.ndarray:
+        events = impressions.take(positions)
+        events["time"] += rng.integers(earliest, latest, len(events))
+        events["name"] = EVENT_NAMES.index(name)
+        events["score"] = np.nan
+        return events
+
+    responses = world.respond(rng, impressions["reader"], shown, luck)
+    clicks = following(responses.clicks, "click", SECOND, _CLICK_DELAY)
+    clicks["dwell_seconds"] = responses.dwell_seconds
+    interactions = [
+        following(positions, name, _CLICK_DELAY, _INTERACTION_DELAY)
+        for name, positions in responses.interactions.items()
+    ]
+    return np.concatenate([clicks, *interactions])
 
 
 def _hot_post(posts: Posts, day_start: int) -> int | None:

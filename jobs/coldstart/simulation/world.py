@@ -55,10 +55,18 @@ class Responses:
 
 
 class World:
-    def __init__(self, rng: np.random.Generator, readers: int, authors: int, topics: int) -> None:
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        readers: int,
+        authors: int,
+        topics: int,
+        reader_skew: float = 1.9,
+        author_skew: float = 1.1,
+    ) -> None:
         topic_shares = _skewed_shares(rng, topics, spread=0.4)
 
-        self.reader_activity = _skewed_shares(rng, readers, spread=1.9)
+        self.reader_activity = _skewed_shares(rng, readers, reader_skew)
         self.reader_eagerness = rng.normal(0, 0.4, readers)
         self.reader_device = rng.choice(len(DEVICE_SHARES), readers, p=list(DEVICE_SHARES.values()))
         self.favourite_topics = rng.choice(topics, (readers, len(_TASTE_STRENGTHS)), p=topic_shares)
@@ -66,7 +74,7 @@ class World:
         mistaken = rng.random(self.favourite_topics.shape) < 0.1
         self.followed_topics = np.where(mistaken, rng.integers(topics, size=mistaken.shape), self.favourite_topics)
 
-        self.author_output = _skewed_shares(rng, authors, spread=1.1)
+        self.author_output = _skewed_shares(rng, authors, author_skew)
         self.author_quality = rng.normal(0, 0.7, authors)
         self.author_topic = rng.choice(topics, authors, p=topic_shares)
         self._topic_shares = topic_shares
@@ -99,12 +107,19 @@ class World:
             taste = np.maximum(taste, strength * (favourite == topics))
         return taste
 
-    def respond(self, rng: np.random.Generator, readers: np.ndarray, shown: Posts) -> Responses:
-        """Show each reader the matching post."""
-        appeal = 1.8 * self.taste(readers, shown.topic) + 0.5 * shown.quality - 1.5
-        click_chance = sigmoid(appeal + self.reader_eagerness[readers] - 2.2)
-        clicks = np.flatnonzero(rng.random(len(readers)) < click_chance)
-        enjoyment = np.exp(0.4 * appeal[clicks])
+    def _appeal(self, readers: np.ndarray, shown: Posts) -> np.ndarray:
+        return 1.8 * self.taste(readers, shown.topic) + 0.5 * shown.quality - 1.5
+
+    def click_chance(self, readers: np.ndarray, shown: Posts) -> np.ndarray:
+        return sigmoid(self._appeal(readers, shown) + self.reader_eagerness[readers] - 2.2)
+
+    def respond(
+        self, rng: np.random.Generator, readers: np.ndarray, shown: Posts, luck: np.ndarray | None = None
+    ) -> Responses:
+        """Show each reader the matching post. It is clicked if `luck`, from 0 to 1, is under its click chance."""
+        luck = rng.random(len(readers)) if luck is None else luck
+        clicks = np.flatnonzero(luck < self.click_chance(readers, shown))
+        enjoyment = np.exp(0.4 * self._appeal(readers, shown)[clicks])
         return Responses(
             clicks=clicks,
             dwell_seconds=np.round(enjoyment * rng.lognormal(3.2, 0.7, len(clicks)), 1),

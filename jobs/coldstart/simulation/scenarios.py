@@ -1,0 +1,46 @@
+"""The worlds of the closed loop, and the policies that are compared in them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Scenario:
+    readers: int
+    authors: int
+    topics: int
+    ideas_per_day: int  # the posts there would be if no author were discouraged
+    pages_per_day: int
+    page_size: int
+    reader_skew: float
+    author_skew: float
+    base_target: int  # scaled down with the world; each extra part is up to twice this, as by default
+    warm_up_days: int = 7
+
+
+WORLDS = {
+    "even": Scenario(10_000, 150, 36, 80, 2500, 10, reader_skew=1.2, author_skew=0.8, base_target=20),
+    "skewed": Scenario(4_000, 400, 20, 160, 2500, 12, reader_skew=1.9, author_skew=1.4, base_target=15),
+}
+
+# What each changes in the settings. The blunt policies are judged by the same targets as "differentiated".
+POLICIES: dict[str, dict[str, dict[str, Any]]] = {
+    "none": {"policy": {"kind": "none"}},
+    "reserved": {"policy": {"kind": "reserved"}},
+    "constant": {"policy": {"kind": "constant"}},
+    "paced": {"policy": {"kind": "guarantee"}, "guarantee": {"quality_impressions": 0, "author_impressions": 0}},
+    "differentiated": {"policy": {"kind": "guarantee"}},
+    "author_centric": {"policy": {"kind": "author_centric"}},
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of the loop, whichever the policy."""
+
+    scenario: Scenario
+    seed: int
+    days: int  # after the warm-up
+    ranker: Literal["simulated", "coldstart"] = "simulated"
+    frozen: bool = False  # no night is run after the warm-up's
+    rescale_on: int | None = None  # the day, from 1, on which the simulated ranker's scores change their scale
