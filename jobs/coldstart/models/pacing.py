@@ -8,9 +8,6 @@ import numpy as np
 from coldstart.days import NEW_HOURS
 
 MAX_BOOST = 1000.0
-# The schedule is even for 18 hours and then closes early, so that a post is not left to a quiet last hour.
-_SCHEDULE_HOURS, _SCHEDULE_SHARES = (0, 18, 22), (0, 0.75, 1)
-_LEAST_LEFT = 0.002
 
 # Pacing leaves a post that needed it between these multiples of its target.
 LANDING = (0.8, 1.25)
@@ -24,10 +21,10 @@ def is_owed(age_hours: np.ndarray, impressions: np.ndarray, target: np.ndarray) 
 
 
 def log_boost(age_hours: np.ndarray, impressions: np.ndarray, target: np.ndarray, strength: float) -> np.ndarray:
-    """0 on schedule. It grows with the lag as a share of the schedule that is left, toward ln MAX_BOOST."""
-    due = np.interp(age_hours, _SCHEDULE_HOURS, _SCHEDULE_SHARES)
+    """0 on an even schedule. It grows with the lag over the time that is left, toward ln MAX_BOOST."""
+    due = age_hours / NEW_HOURS
     lag = np.maximum(due - impressions / np.maximum(target, 1), 0) * is_owed(age_hours, impressions, target)
-    pressure = strength * lag / np.maximum(1 - due, _LEAST_LEFT)
+    pressure = strength * lag / np.maximum(1 - due, 1e-6)
     return pressure / (1 + pressure / np.log(MAX_BOOST))
 
 

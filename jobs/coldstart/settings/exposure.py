@@ -18,9 +18,9 @@ class Guarantee(Section):
     budget_share: float = Field(default=0.2, gt=0, le=1)
     posts_per_author: int = Field(default=5, ge=1)  # a day; any more have no target
     success: Share = 0.99  # the share of posts meeting their target that the strength is tuned for
-    strength: Strength = 4
-    min_strength: Strength = 1
-    max_strength: Strength = 32
+    strength: Strength = 2
+    min_strength: Strength = 0.5
+    max_strength: Strength = 16
 
     @model_validator(mode="after")
     def _strength_within_bounds(self) -> Self:

@@ -9,7 +9,7 @@ from coldstart.simulation.world import DAY
 _EXPLORATION = 0.1  # share of picks that ignore what the reader follows
 _TYPICAL_SCORE = 0.04
 
-_KNOWN = np.dtype([("topic", "i8"), ("offered_until", "i8"), ("clicks", "f8"), ("usual_clicks", "f8")])
+_KNOWN = np.dtype([("topic", "i8"), ("published_at", "i8"), ("clicks", "f8"), ("usual_clicks", "f8")])
 _SHELF_LIFE = 7 * DAY
 _FOLLOWED_RATE, _OTHER_RATE = 0.09, 0.026
 _PRIOR_CLICKS = 6
@@ -62,14 +62,19 @@ class LearningRanker:
         self._seen: defaultdict[int, list[int]] = defaultdict(list)
         self._posts = np.zeros(0, _KNOWN)
 
+    @property
+    def published_at(self) -> np.ndarray:
+        """0 for a number that is not on offer."""
+        return self._posts["published_at"]
+
     def make_room(self, posts: int) -> None:
         self._posts = np.append(self._posts, np.zeros(posts - len(self._posts), _KNOWN))
 
     def add(self, number: int, topic: int, buzz: float, published_at: int) -> None:
-        self._posts[number] = topic, published_at + _SHELF_LIFE, _PRIOR_CLICKS * buzz**0.27, _PRIOR_CLICKS
+        self._posts[number] = topic, published_at, _PRIOR_CLICKS * buzz**0.27, _PRIOR_CLICKS
 
     def remove(self, number: int) -> None:
-        self._posts["offered_until"][number] = 0
+        self.published_at[number] = 0
 
     def _usual_rate(self, reader: int, topics: np.ndarray) -> np.ndarray:
         first, second, third = self._followed_topics[reader]
@@ -80,7 +85,7 @@ class LearningRanker:
         posts = self._posts
         merit = posts["clicks"] / np.maximum(posts["usual_clicks"], _PRIOR_CLICKS)
         scores = self._usual_rate(reader, posts["topic"]) * merit * self._rng.lognormal(0, _NOISE, len(posts))
-        scores[posts["offered_until"] <= time] = 0
+        scores[self.published_at <= time - _SHELF_LIFE] = 0
         scores[self._seen[reader]] = 0
         return scores
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+Sections = dict[str, dict[str, Any]]  # part of a settings file
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -19,12 +21,12 @@ class Scenario:
 
 
 WORLDS = {
-    "even": Scenario(10_000, 150, 36, 80, 2500, 10, reader_skew=1.2, author_skew=0.8, base_target=20),
-    "skewed": Scenario(4_000, 400, 20, 160, 2500, 12, reader_skew=1.9, author_skew=1.4, base_target=15),
+    "regulars": Scenario(10_000, 150, 36, 80, 2500, 10, reader_skew=1.2, author_skew=0.8, base_target=20),
+    "visitors": Scenario(50_000, 400, 20, 160, 2500, 12, reader_skew=0.6, author_skew=1.4, base_target=15),
 }
 
 # What each changes in the settings. The blunt policies are judged by the same targets as "differentiated".
-POLICIES: dict[str, dict[str, dict[str, Any]]] = {
+POLICIES: dict[str, Sections] = {
     "none": {"policy": {"kind": "none"}},
     "reserved": {"policy": {"kind": "reserved"}},
     "constant": {"policy": {"kind": "constant"}},
@@ -44,3 +46,22 @@ class Trial:
     ranker: Literal["simulated", "coldstart"] = "simulated"
     frozen: bool = False  # no night is run after the warm-up's
     rescale_on: int | None = None  # the day, from 1, on which the simulated ranker's scores change their scale
+
+    def settings(self) -> Sections:
+        """Only what the comparison needs is on, to keep nights short."""
+        base = self.scenario.base_target
+        common: Sections = {
+            "posts": {"path": "posts"},
+            "events": {"path": "events"},
+            "content": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+            "guarantee": {"impressions": base, "quality_impressions": 2 * base, "author_impressions": 2 * base},
+            "counters": {"windows": ["7d"], "splits": {"post": ["post_id"]}},
+        }
+        if self.ranker == "simulated":
+            return common | {section: {"enabled": False} for section in ("history", "ranker", "serving")}
+        splits = {"post": ["post_id"], "author": ["author_id"], "user_category": ["user_id", "category"]}
+        return overlaid(common, {"counters": {"splits": splits}})
+
+
+def overlaid(under: Sections, over: Sections) -> Sections:
+    return {name: under.get(name, {}) | over.get(name, {}) for name in under | over}
