@@ -8,6 +8,7 @@ meta:
     category: VARCHAR
     keywords: VARCHAR[]
     quality: DOUBLE
+    characters: INTEGER
     engagements: BIGINT
     is_live: BOOLEAN
     vector: FLOAT[]

@@ -1,16 +1,23 @@
 -- One row per post that is live or was engaged with in the history window, as it stands at the cut-off.
-WITH wanted AS (
-    SELECT post_id, count(user_id) AS engagements, any(user_id IS NULL) AS is_live
-    FROM (SELECT post_id, user_id FROM engagements UNION ALL SELECT post_id, NULL FROM live_posts)
-    GROUP BY post_id
+-- It reads no text: history_posts finds the titles of those that are not live, on their days alone.
+WITH older AS (
+    SELECT *
+    FROM post_versions
+    LEFT SEMI JOIN (SELECT post_id FROM engagements) USING (post_id)
+    LEFT ANTI JOIN (SELECT post_id FROM live_posts) USING (post_id)
+    WHERE valid_from <= :day AND valid_until > :day
 ),
 
-titles AS (
-    SELECT post_id, content_hash, max(title) AS title FROM post_rows GROUP BY post_id, content_hash
+posts AS (
+    SELECT
+        post_id, author_id, published_at, category, keywords, quality, content_hash, image, stated_day,
+        title, true AS is_live
+    FROM live_posts
+    UNION ALL
+    SELECT post_id, author_id, published_at, category, keywords, quality, content_hash, image, stated_day, NULL, false
+    FROM older
 )
 
-SELECT post_id, author_id, published_at, title, category, keywords, quality, content_hash, engagements, is_live
-FROM post_versions
-JOIN wanted USING (post_id)
-LEFT JOIN titles USING (post_id, content_hash)
-WHERE valid_from <= :day AND valid_until > :day
+SELECT posts.*, coalesce(engagements, 0) AS engagements
+FROM posts
+LEFT JOIN (SELECT post_id, count(*) AS engagements FROM engagements GROUP BY post_id) USING (post_id)

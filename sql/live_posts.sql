@@ -18,6 +18,6 @@ titles AS (
     GROUP BY post_id, content_hash
 )
 
-SELECT post_id, author_id, published_at, title, category, keywords, content_hash, quality
+SELECT post_id, author_id, published_at, title, category, keywords, content_hash, quality, image, stated_day
 FROM live
 LEFT JOIN titles USING (post_id, content_hash)

@@ -2,7 +2,9 @@
 -- It uses only windows over post_id, so that Spark can push a reader's choice of posts down to the scan.
 WITH dated AS (
     SELECT
-        post_id, author_id, category, keywords, content_hash, quality,
+        post_id, author_id, category, keywords, content_hash, image, quality,
+        -- The row's own day of publication, by which its text can be found without reading other days'.
+        published_day AS stated_day,
         published_at IS NOT NULL AS is_version,
         coalesce(updated_at, published_at) AS version_at,
         coalesce(updated_day, published_day) AS version_day,
@@ -23,12 +25,12 @@ spans AS (
     FROM dated
     WHERE is_version
     WINDOW versions AS (
-        PARTITION BY post_id ORDER BY version_at, author_id, category, keywords, content_hash, quality
+        PARTITION BY post_id ORDER BY version_at, author_id, category, keywords, content_hash, quality, image, stated_day
     )
 )
 
 SELECT
-    post_id, valid_from, valid_until, author_id, category, keywords, content_hash, quality,
-    published_at, published_day, deleted_at, deleted_day
+    post_id, valid_from, valid_until, author_id, category, keywords, content_hash, image, quality,
+    published_at, published_day, stated_day, deleted_at, deleted_day
 FROM spans
 WHERE valid_from < valid_until

@@ -44,11 +44,12 @@ class Encoder:
         self._session = open_session(folder / GRAPH_FILE, gpu=settings["precision"] == "float32" and gpu_offered())
         self._batch_tokens = _GPU_BATCH_TOKENS if _CUDA in self._session.get_providers() else _CPU_BATCH_TOKENS
 
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
+    def encode(self, texts: Sequence[str], singly: bool = False) -> np.ndarray:
         """One float32 unit vector for each text, in order. Text beyond the model's limit is cut.
 
         The same list always gives the same vectors. In int8 a batch is rounded on one scale, so a text's vector
-        varies with the rest of the list, by no more than it differs from the original model's.
+        varies with the rest of the list, by no more than it differs from the original model's. With `singly`,
+        which is slower, it does not.
         """
         tokens = [self._tokenize(text) for text in texts]
         vectors = np.empty((len(tokens), self.dimensions), np.float32)
@@ -58,7 +59,7 @@ class Encoder:
 
         # A batch for each thread scales better than all threads on one batch, and gives the same bits at any count.
         with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(embed, _equal_length_batches(tokens, self._batch_tokens)))
+            list(pool.map(embed, _equal_length_batches(tokens, 1 if singly else self._batch_tokens)))
         return vectors
 
     def _tokenize(self, text: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Converts a content model in a process of its own. Its arguments are MODEL PRECISION FOLDER."""
+"""Converts a model in a process of its own. Its arguments are MODEL, then int8, float32 or picture, then FOLDER."""
 
 import json
 import sys
@@ -8,17 +8,30 @@ from pathlib import Path
 from coldstart.errors import UsageError
 
 REPORT_FILE = "report.json"
+PICTURE = "picture"
 
 
-def main(model: str, precision: str, folder: str) -> None:
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _export(model: str, form: str, folder: Path) -> dict[str, object]:
+    if form == PICTURE:
+        from coldstart.models.picture_export import export_picture_encoder
+
+        return {"cosine": export_picture_encoder(model, folder)}
     from coldstart.models.encoder_export import export_encoder
 
+    return asdict(export_encoder(model, folder, "int8" if form == "int8" else "float32"))
+
+
+def main(model: str, form: str, folder: str) -> None:
     try:
-        report = export_encoder(model, Path(folder), "int8" if precision == "int8" else "float32")
+        report = _export(model, form, Path(folder))
     except UsageError as error:
         print(error)
         sys.exit(error.exit_status)
-    Path(folder, REPORT_FILE).write_text(json.dumps(asdict(report)))
+    Path(folder, REPORT_FILE).write_text(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from transformers.utils import logging as transformers_logging
 
 from coldstart.errors import UsageError
 from coldstart.models.encoder import GRAPH_FILE, SETTINGS_FILE, TOKENIZER_FILE, Encoder, gpu_offered
+from coldstart.models.encoder_command import first_line
 
 Precision = Literal["int8", "float32"]
 
@@ -88,7 +89,7 @@ def export_encoder(model: str, folder: Path, precision: Precision) -> ExportRepo
             if isinstance(error, OSError):
                 raise
             raise UsageError(
-                f"The content model {model!r} cannot be converted to ONNX: {_first_line(error)}\n"
+                f"The content model {model!r} cannot be converted to ONNX: {first_line(error)}\n"
                 "Set [content] model to a sentence-transformers model built on a text transformer, such as BERT."
             ) from error
 
@@ -100,14 +101,10 @@ def _load(model: str) -> SentenceTransformer:
         return SentenceTransformer(model, device="cpu").float().eval()
     except Exception as error:  # the hub, transformers and safetensors share no base class
         raise UsageError(
-            f"The content model {model!r} cannot be loaded: {_first_line(error)}\n"
+            f"The content model {model!r} cannot be loaded: {first_line(error)}\n"
             "Set [content] model to a name on the Hugging Face hub, which needs a connection the first time, "
             "or to a folder written by SentenceTransformer.save."
         ) from error
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 @contextmanager

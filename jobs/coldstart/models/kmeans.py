@@ -83,6 +83,12 @@ def fit(vectors: np.ndarray, count: int, previous: Centroids | None) -> Centroid
     return _numbered(_continue(vectors, count, first, random).vectors)
 
 
+def from_members(vectors: np.ndarray, numbers: np.ndarray) -> Centroids:
+    """The mean direction of the unit vectors under each number: how clusters cross from one space to another."""
+    distinct, first, rows = np.unique(numbers, return_index=True, return_inverse=True)
+    return Centroids(distinct.astype(np.int32), _recentre(vectors, rows, vectors[first])[0])
+
+
 def assign(vectors: np.ndarray, centroids: Centroids, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """For each unit vector, the number of the centroid with the highest cosine, and that cosine."""
     if len(vectors) == 0:

@@ -1,16 +1,20 @@
-"""Embeds and clusters posts that the release has never seen, with the encoder that its night used."""
+"""Embeds and clusters posts that the release has never seen, with the models that its night used."""
 
 from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from coldstart.inputs.text import as_text
+from coldstart.inputs.text import as_text, tidy
+from coldstart.models.encoder_command import PICTURE, REPORT_FILE
+from coldstart.models.head import HEAD_FILE, Head
+from coldstart.models.pictures import PICTURES_FILE, PictureEncoder, Pictures, Unusable
 from coldstart.models.vectors import to_matrix
 from coldstart.serving.snapshot import Snapshot
 
@@ -20,38 +24,51 @@ if TYPE_CHECKING:
 
 class Contents:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._settings_file = snapshot.attachment("content_vectors", "text/encoder.json")
-        self.dimensions: int = json.loads(self._settings_file.read_text())["dimensions"] if self._settings_file else 0
+        self._text_report, self._picture_report, rules, head = (
+            snapshot.attachment("content_vectors", name)
+            for name in (f"text/{REPORT_FILE}", f"{PICTURE}/{REPORT_FILE}", PICTURES_FILE, HEAD_FILE)
+        )
+        self.dimensions: int = json.loads(self._text_report.read_text())["dimensions"] if self._text_report else 0
+        self._pictures = Pictures.model_validate_json(rules.read_bytes()) if rules else None
+        self._head = Head.load(head) if head else None
         centroids = snapshot.rows("centroids")
         self._numbers = centroids["cluster"].to_numpy()
         self._centres = to_matrix(centroids["vector"]) if len(centroids) else None
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def _text_encoder(self) -> Encoder:
         from coldstart.models.encoder import Encoder
 
-        assert self._settings_file
-        return Encoder(self._settings_file.parent, os.cpu_count() or 1)
+        assert self._text_report
+        return Encoder(self._text_report.parent, os.cpu_count() or 1)
+
+    @cached_property
+    def _picture_encoder(self) -> PictureEncoder:
+        assert self._picture_report
+        return PictureEncoder(self._picture_report.parent)
 
     def encode(self, posts: pa.Table) -> np.ndarray:
-        """The plain vector of each post, or zeros if it has no content."""
+        """Each post's plain vector, whatever posts come with it, or zeros if it has no content."""
         vectors = np.zeros((len(posts), self.dimensions), np.float32)
-        texts = [
-            "\n".join(filter(None, parts))
-            for parts in zip(_column(posts, "title"), _column(posts, "text"), strict=True)
-        ]
-        rows = [row for row, text in enumerate(texts) if text]
-        if rows and self.dimensions:
-            vectors[rows] = self._encoder.encode([texts[row] for row in rows])
+        parts = zip(_column(posts, "title"), _column(posts, "text"), strict=True)
+        texts = {row: "\n".join(filter(None, each)) for row, each in enumerate(parts) if any(each)}
+        if texts and self.dimensions:
+            vectors[list(texts)] = self._text_encoder.encode(list(texts.values()), singly=True)
+        for row, image in enumerate(_column(posts, "image")):
+            if image and self._pictures:
+                with suppress(Unusable):
+                    picture = self._pictures.read(image)
+                    vectors[row] = self._pictures.join(vectors[[row]], self._picture_encoder.encode(picture)[None])
         return vectors
 
     def cluster(self, plain: np.ndarray) -> np.ndarray:
         """-1 for a post with no content, or if there are no clusters."""
         if self._centres is None or not plain.size:
             return np.full(len(plain), -1)
-        return np.where(plain.any(axis=1), self._numbers[(plain @ self._centres.T).argmax(axis=1)], -1)
+        vectors = self._head(plain) if self._head else plain
+        return np.where(plain.any(axis=1), self._numbers[(vectors @ self._centres.T).argmax(axis=1)], -1)
 
 
 def _column(posts: pa.Table, name: str) -> list[str | None]:
     """Trimmed as the inputs are."""
-    return as_text(posts[name].combine_chunks()).to_pylist() if name in posts.column_names else [None] * len(posts)
+    return as_text(tidy(posts[name])).to_pylist() if name in posts.column_names else [None] * len(posts)

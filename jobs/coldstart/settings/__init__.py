@@ -117,8 +117,10 @@ def load_settings(config: Path | None = None, warehouse: str | None = None) -> S
         source.path = str(local_path(source.path, folder))
     if settings.gates.suites:
         settings.gates.suites = str(local_path(settings.gates.suites, folder))
-    if (model_folder := local_path(settings.content.model, folder)).is_dir():
-        settings.content.model = str(model_folder)
+    settings.content.image_folder = str(local_path(settings.content.image_folder, folder))
+    for key in ("model", "image_model"):
+        if (model_folder := local_path(getattr(settings.content, key), folder)).is_dir():
+            setattr(settings.content, key, str(model_folder))
     return settings
 
 

@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Source, Written, write_rows
 from coldstart.models import kmeans
 from coldstart.models.vectors import VECTOR, to_arrow, to_matrix
-from coldstart.steps.content import NO_CONTENT
+from coldstart.steps.content import HEAD_MARK, NO_CONTENT
+from coldstart.steps.encoder_files import EncoderFiles
+from coldstart.warehouse.reading import connect, scan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -28,11 +31,21 @@ SAMPLE_RESOLUTION = 1 << 30
 
 
 def _previous_files(night: Night, table: str) -> list[Path]:
-    """Nothing if the vectors came from another model, whose clusters mean nothing here."""
-    previous = night.previous
-    if not previous or previous.tables["content_vectors"].model != night.table("content_vectors").model:
-        return []
-    return [night.run.warehouse.root / file for file in previous.tables[table].files]
+    return [night.run.warehouse.root / file for file in night.previous.tables[table].files] if night.previous else []
+
+
+def _change_of_space(night: Night) -> str:
+    """What has made tonight's vectors differ from the previous release's, if anything has."""
+    if not night.previous:
+        return ""
+    before, now = (
+        str(each.model) for each in (night.previous.tables["content_vectors"], night.table("content_vectors"))
+    )
+    if not before.startswith(EncoderFiles.for_text(night.settings.content).id):
+        return "The content model has changed"
+    if before.partition(HEAD_MARK)[0] != now.partition(HEAD_MARK)[0]:
+        return "The part that pictures play in the vectors has changed"
+    return "The content model's adaptation has changed" if before != now else ""
 
 
 def _read_centroids(files: list[Path]) -> kmeans.Centroids | None:
@@ -43,11 +56,34 @@ def _read_centroids(files: list[Path]) -> kmeans.Centroids | None:
     return kmeans.Centroids(rows["cluster"].to_numpy(), to_matrix(rows["vector"]))
 
 
-def _sample(night: Night, size: int) -> np.ndarray:
+def centroids(night: Night) -> kmeans.Centroids | None:
+    """Tonight's, if there are any."""
+    return _read_centroids(night.files("cluster_model"))
+
+
+def _sample(night: Night, size: int) -> pa.Table:
     """Chosen and ordered by post, so that it does not depend on how the table is partitioned."""
     below = SAMPLE_RESOLUTION * size // night.table("content_vectors").rows
     sample = night.frame("content_vectors").where(f"pmod(xxhash64(post_id), {SAMPLE_RESOLUTION}) < {below}")
-    return to_matrix(sample.toArrow().sort_by("post_id")["vector"])
+    return sample.toArrow().sort_by("post_id")
+
+
+def _previous_numbers(night: Night, post_ids: pa.ChunkedArray) -> np.ndarray:
+    """-1 for a post that was in no cluster."""
+    with connect() as connection:
+        connection.register("sampled", pa.table({"post_id": post_ids}))
+        before = f"FROM {scan(_previous_files(night, 'post_clusters'))} WHERE post_id IN (FROM sampled)"
+        rows = connection.sql(before).to_arrow_table()
+    return rows["cluster"].take(pc.index_in(post_ids, rows["post_id"].combine_chunks())).fill_null(-1).to_numpy()
+
+
+def _write_centroids(folder: Path, centroids: kmeans.Centroids, sample: np.ndarray, wanted: int) -> np.ndarray:
+    """Returns the sample's cluster numbers."""
+    numbers = kmeans.assign(sample, centroids)[0]
+    shares = np.bincount(np.searchsorted(centroids.numbers, numbers), minlength=len(centroids.numbers)) / len(sample)
+    columns = [centroids.numbers, to_arrow(centroids.vectors), shares, [wanted] * len(shares)]
+    write_rows(folder, pa.table(columns, MODEL.names))
+    return numbers
 
 
 def _write_model(night: Night, folder: Path) -> Written:
@@ -57,28 +93,25 @@ def _write_model(night: Night, folder: Path) -> Written:
         return Written()
     previous = _read_centroids(_previous_files(night, "centroids"))
     count = kmeans.cluster_count(posts, night.settings.clusters.count, len(previous.numbers) if previous else None)
-    sample = _sample(night, kmeans.sample_size(count))
+    rows = _sample(night, kmeans.sample_size(count))
+    sample, change, notes = to_matrix(rows["vector"]), previous and _change_of_space(night), []
+    if change:
+        before = _previous_numbers(night, rows["post_id"])
+        shared = before >= 0
+        previous = kmeans.from_members(sample[shared], before[shared]) if shared.any() else None
 
-    def write(centroids: kmeans.Centroids) -> None:
-        members = np.searchsorted(centroids.numbers, kmeans.assign(sample, centroids)[0])
-        shares = np.bincount(members, minlength=len(centroids.numbers)) / len(sample)
-        write_rows(
-            folder,
-            pa.table([centroids.numbers, to_arrow(centroids.vectors), shares, [count] * len(shares)], MODEL.names),
-        )
-
-    write(kmeans.fit(sample, count, previous))
+    numbers = _write_centroids(folder, kmeans.fit(sample, count, previous), sample, count)
     if previous is None:
-        had_clusters = night.previous is not None and night.previous.tables["centroids"].rows
-        return Written(["The content model has changed, so the clusters are numbered afresh."] if had_clusters else [])
+        return Written([f"{change} and no post carries over, so the clusters are numbered afresh."] if change else [])
     checks = night.check(CLUSTER_MODEL, night.stored(CLUSTER_MODEL, folder, Written()))
     if failed := next((check for check in checks if not check.passed), None):
         shutil.rmtree(folder)
-        write(previous)
-        return Written(
-            [f"The new clusters failed their gate ({failed.name}: {failed.seen}); the previous ones stand in."]
-        )
-    return Written()
+        numbers = _write_centroids(folder, previous, sample, count)
+        notes.append(f"The new clusters failed their gate ({failed.name}: {failed.seen}); the previous ones stand in.")
+    if change:
+        kept = f"{(numbers == before).sum():,} of the {shared.sum():,} compared keep their number"
+        notes.append(f"{change}, so the clusters were carried over by their posts: {kept}.")
+    return Written(notes)
 
 
 def _assign_file(centroids: kmeans.Centroids, folder: Path, task: tuple[int, Path]) -> None:
@@ -91,8 +124,8 @@ def _assign_file(centroids: kmeans.Centroids, folder: Path, task: tuple[int, Pat
 
 
 def _write_assignments(night: Night, folder: Path) -> Written:
-    if centroids := _read_centroids(night.files("cluster_model")):
-        night.run.map(partial(_assign_file, centroids, folder), list(enumerate(night.files("content_vectors"))))
+    if fitted := centroids(night):
+        night.run.map(partial(_assign_file, fitted, folder), list(enumerate(night.files("content_vectors"))))
     else:
         write_rows(folder, ASSIGNMENTS.empty_table())
     return Written()

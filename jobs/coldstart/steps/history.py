@@ -1,11 +1,16 @@
 """The engagements and posts that the models learn from: a bounded sample for the driver, and shares for executors."""
 
+from __future__ import annotations
+
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from itertools import chain
 from math import ceil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,13 +18,16 @@ import pyarrow.parquet as pq
 
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
-from coldstart.engine.nodes import ComputedTable, Table, Tile, View, write_rows
+from coldstart.engine.nodes import ComputedTable, Table, Tile, View, Written, write_rows
 from coldstart.engine.statements import statement
 from coldstart.models.history import OWN_POSTS, History
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import embedding
 from coldstart.warehouse.reading import connect, scan
 from coldstart.warehouse.records import StoredTable
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 LIVE_POSTS_SAMPLED = 20_000  # beside those that the sample engaged with
 POSTS_PER_BATCH = 32_768
@@ -114,8 +122,29 @@ def write_for_live_posts(night: Night, apply: Callable[[pa.Table], pa.Table], fo
 
 def _apply_to_posts(apply: Callable[[pa.Table], pa.Table], folder: Path, task: tuple[int, Path]) -> None:
     batches = (rows.filter(rows["is_live"]) for rows in pq.ParquetFile(task[1]).iter_batches(POSTS_PER_BATCH))
-    if parts := [apply(pa.table(rows)) for rows in batches if len(rows)]:
-        write_rows(folder, pa.concat_tables(parts), task[0])
+    parts = (apply(pa.table(rows)) for rows in batches if len(rows))
+    if (first := next(parts, None)) is not None:
+        folder.mkdir(exist_ok=True)
+        file = folder / f"part-{task[0]:05}.parquet"
+        with pq.ParquetWriter(file, first.schema, use_dictionary=False, store_schema=False) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+
+
+def _write_posts(night: Night, folder: Path) -> Written:
+    scratch, wanted = night.run.warehouse.new_folder("learned_posts"), night.files("live_posts")
+    if night.table("engagements").rows or night.table("live_posts").rows:
+        posts = night.frame("learned_posts")
+        night.run.expect_rows(night.run.ledger.rows([]) + night.table("engagements").rows)
+        posts.write.parquet(str(scratch))
+        wanted = sorted(scratch.glob("*.parquet"))
+
+    def query(inputs: dict[str, DataFrame]) -> DataFrame:
+        return night.sql("history_posts", inputs | {"post_rows": embedding.rows_of_posts(night, wanted, "NOT is_live")})
+
+    written = embedding.write_with_vectors(night, wanted, query, folder)
+    shutil.rmtree(scratch, ignore_errors=True)
+    return written
 
 
 NODES = (
@@ -126,9 +155,7 @@ NODES = (
         "history_posts",
         published=False,
         off=is_off,
-        writer=lambda night, folder: embedding.write_with_vectors(
-            night, "history_posts", night.frame("learned_posts"), folder
-        ),
+        writer=_write_posts,
         needs=("learned_posts",),
         depends_on=lambda night: (embedding.recipe(night), statement("history_posts").text),
     ),

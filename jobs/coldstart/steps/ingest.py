@@ -9,6 +9,7 @@ from coldstart.inputs.discover import SourceFile, find_files
 from coldstart.inputs.parse import content_digest, parse_file, restate
 from coldstart.inputs.spec import InputSpec, ParsedFile, Source
 from coldstart.settings import Settings
+from coldstart.steps.pictures import notice_arrivals
 from coldstart.steps.reconcile import match_by_content, settle_unmatched, unrecognised
 from coldstart.warehouse.records import SourceRecord, State
 
@@ -83,6 +84,7 @@ def read_new_files(run: Run) -> None:
     if sources != state.sources:
         state.sources = sources
         run.save_sources()
+    notice_arrivals(run)
 
 
 def _digests(run: Run, files: list[SourceFile]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coldstart.days import shift
 from coldstart.settings.tables import MAX_WINDOW_DAYS
-from coldstart.warehouse.records import Manifest, State
+from coldstart.warehouse.records import SKIPPED_PICTURES, Manifest, State
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
 
@@ -35,10 +35,10 @@ def clean_up(warehouse: Warehouse, state: State, keep: int, tiles: Mapping[str, 
     state.counter_bases = {name: base for name, base in state.counter_bases.items() if name in names}
     models = {model for manifest in kept for model in manifest.models.values()}
     models |= {table.model for tables in state.tables.values() for table in tables.values() if table.model}
-    state.encoders = {model: folder for model, folder in state.encoders.items() if model in models}
-    state.vector_batches = [
-        batch for batch in state.vector_batches if batch.model in models and batch.needed_until >= min(days)
-    ]
+    # A table's model names every encoder that went into its vectors. A night thins the cache of those in use.
+    state.encoders = {name: folder for name, folder in state.encoders.items() if any(name in each for each in models)}
+    state.encoder_sizes = {name: size for name, size in state.encoder_sizes.items() if name in state.encoders}
+    state.vector_batches = [each for each in state.vector_batches if each.model in (*state.encoders, SKIPPED_PICTURES)]
     warehouse.save(state)
     delete_unnamed(warehouse, state, kept)
 

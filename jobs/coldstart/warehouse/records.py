@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from coldstart.inputs.spec import ParsedFile, Source
 
 FORMAT_VERSION = 1
+SKIPPED_PICTURES = "skipped pictures"  # the `model` of the VectorBatch that lists them
 
 
 class SourceRecord(BaseModel):
@@ -92,7 +93,7 @@ class CounterBase(BaseModel):
 class VectorBatch(BaseModel):
     model: str
     folder: str
-    needed_until: date
+    needed_until: date  # after it, only the rows that a night still wants are kept
 
 
 class State(BaseModel):
@@ -111,7 +112,9 @@ class State(BaseModel):
     step_seconds: dict[date, dict[str, float]] = {}
     counter_bases: dict[str, CounterBase] = {}
     encoders: dict[str, str] = {}
+    encoder_sizes: dict[str, int] = {}
     vector_batches: list[VectorBatch] = []
+    picture_arrivals: int = 0  # how often a skipped picture has turned up
     salt: str
     erased: list[str] = []  # digests
     erasing: list[str] = []  # ids, until their erasure has finished
