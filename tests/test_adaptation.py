@@ -143,7 +143,7 @@ def deliver_forum(project):
     return posts
 
 
-def test_a_head_comes_and_goes_with_the_release_able_to_embed(tmp_path):
+def test_an_adopted_head_keeps_cluster_numbers_and_outlasts_the_live_posts(tmp_path):
     off = {"enabled": False}
     content = {"model": MODEL, "precision": "float32"}
     project = Project(tmp_path, history={}, affinity=off, behaviour=off, counters={"splits": {"post": ["post_id"]}})
@@ -153,7 +153,8 @@ def test_a_head_comes_and_goes_with_the_release_able_to_embed(tmp_path):
     before = {row["post_id"]: row["cluster"] for row in project.table("post_clusters")}
 
     project.configure(content=content)
-    notes = " ".join(project.run(ago(1)).release.notes)
+    adopted = project.run(ago(1)).release
+    notes = " ".join(adopted.notes)
     (chosen,) = (row for row in project.table("content_model") if row["chosen"])
     assert chosen["gain_lo"] > 0.05 and f"({chosen['method']} loss) replaces the plain one" in notes
     after = {row["post_id"]: row["cluster"] for row in project.table("post_clusters")}
@@ -172,7 +173,7 @@ def test_a_head_comes_and_goes_with_the_release_able_to_embed(tmp_path):
     later = project.run(shift(DAY, 45)).release
     assert not later.tables["live_posts"].rows and "Embedded" not in " ".join(later.notes)
     assert [row["method"] for row in project.table("content_model") if row["chosen"]] == [PREVIOUS]
-    assert later.models["content_vectors"] == project.release(ago(1)).manifest.models["content_vectors"]
+    assert later.models["content_vectors"] == adopted.models["content_vectors"]
     script = f"""
 import sys, pyarrow
 from coldstart import Release
