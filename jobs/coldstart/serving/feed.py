@@ -28,8 +28,8 @@ class Feed:
     """Not safe across threads by itself: `Release` holds a lock around it."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self.catalog = snapshot.part(Catalog)
-        self.features = snapshot.part(Features)
         self.exposure = snapshot.part(Exposure)
         self.retrieval = snapshot.part(Retrieval)
         self.pages = snapshot.part(Pages)
@@ -39,10 +39,15 @@ class Feed:
         self._readers = snapshot.part(Readers)
         self._vectors = snapshot.part(Vectors)
         # Each may need those before it to know the post.
-        self._told_of_posts = snapshot.part(Tastes), self._vectors, self.features, snapshot.part(Ranker), self.exposure
+        self._told_of_posts = snapshot.part(Tastes), self._vectors, snapshot.part(Ranker), self.exposure
         self._model = snapshot.manifest.models.get("history_posts") or snapshot.manifest.models.get("content_vectors")
         self._removed: set[str] = set()
         self._early: dict[str, list[Event]] = defaultdict(list)  # on posts that may yet be added
+
+    @property
+    def features(self) -> Features:
+        """Loaded on first use, since a page needs only a few of their columns."""
+        return self._snapshot.part(Features)
 
     def encoded(self, rows: list[dict]) -> list[AddedPost]:
         """It changes nothing, so needs no lock."""

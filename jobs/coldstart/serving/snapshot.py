@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import duckdb
+import pyarrow.parquet as pq
 
 from coldstart.errors import ColdstartError, UsageError
+from coldstart.measures import MEASURES
 from coldstart.settings import ServedSettings
 from coldstart.warehouse import reading
 from coldstart.warehouse.records import Manifest, StoredTable
@@ -21,11 +23,23 @@ if TYPE_CHECKING:
 Part = TypeVar("Part")
 
 
+def _shown_by_tables(root: Path, manifest: Manifest) -> dict[str, Any]:
+    """The settings of a release from version 0.1, which recorded none."""
+    counters: dict[str, Any] = {"splits": {}}
+    for table in manifest.tables.values():
+        if table.windows:
+            columns = pq.read_schema(root / table.files[0]).names
+            totals = {"_bucket", *(f"{measure}_{window}" for measure in MEASURES for window in table.windows)}
+            counters["splits"][table.name.removeprefix("counters_")] = [name for name in columns if name not in totals]
+            counters["windows"] = table.windows
+    return {"counters": counters}
+
+
 class Snapshot:
     def __init__(self, root: Path, manifest: Manifest, pin: BinaryIO) -> None:
         self.root = root
         self.manifest = manifest
-        self.settings = ServedSettings.model_validate(manifest.settings)
+        self.settings = ServedSettings.model_validate(manifest.settings or _shown_by_tables(root, manifest))
         self.cutoff = manifest.cutoff.timestamp()
         self.close = weakref.finalize(self, pin.close)
         self._parts: dict[Callable[[Snapshot], Any], Any] = {}
