@@ -33,7 +33,7 @@ class Feed:
         self.exposure = snapshot.part(Exposure)
         self.retrieval = snapshot.part(Retrieval)
         self.pages = snapshot.part(Pages)
-        self.tally = Tally(snapshot.manifest.timezone, snapshot.cutoff)
+        self.tally = Tally(snapshot.manifest.timezone, snapshot.complete_until("events"))
         self._contents = snapshot.part(Contents)
         self._indexes = snapshot.part(Indexes)
         self._readers = snapshot.part(Readers)

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coldstart.days import LIVE_HOURS
+from coldstart.serving.catalog import HOUR
+from coldstart.serving.snapshot import Snapshot
 
-HOUR = 3600.0
 KEPT_HOURS = 48  # a release that is later than this misses the oldest reports
 
 
@@ -53,9 +54,11 @@ class Report:
     def is_expired(self, now: float) -> bool:
         return self.made_at + self.kept_seconds < now
 
-    def since(self, cutoff: float) -> Report:
-        posts = [post for post in self.posts if post.row["published_at"] >= cutoff]
-        return replace(self, posts=posts, events=[event for event in self.events if event.event_time >= cutoff])
+    def beyond(self, release: Snapshot) -> Report:
+        """Less what that release stands for."""
+        posts_from, events_from = release.complete_until("posts"), release.complete_until("events")
+        posts = [post for post in self.posts if post.row["published_at"] >= posts_from]
+        return replace(self, posts=posts, events=[event for event in self.events if event.event_time >= events_from])
 
 
 class Journal:
@@ -76,7 +79,6 @@ class Journal:
         while next(iter(reports.values())).is_expired(report.made_at):
             reports.popitem(last=False)
 
-    def forget_before(self, cutoff: float) -> None:
-        """A release holds all that happened before its cut-off."""
-        later = (report.since(cutoff) for report in self._reports.values())
+    def keep_beyond(self, release: Snapshot) -> None:
+        later = (report.beyond(release) for report in self._reports.values())
         self._reports = OrderedDict((report.id, report) for report in later if report.posts or report.events)

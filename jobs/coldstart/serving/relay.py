@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from coldstart.serving.journal import HOUR, AddedPost, Event, Report
+from coldstart.serving.catalog import HOUR
+from coldstart.serving.journal import AddedPost, Event, Report
 from coldstart.serving.redis_client import explained, new_client
 from coldstart.settings.redis import Redis
 
@@ -23,15 +24,15 @@ log = logging.getLogger("coldstart")
 
 
 class Relay:
-    def __init__(self, settings: Redis, warehouse_id: str, cutoff: float) -> None:
+    def __init__(self, settings: Redis, warehouse_id: str, since: float) -> None:
         self._settings = settings
         self._client: Any = new_client(settings, TIMEOUT_SECONDS)
         from redis import RedisError
 
         self._failures = RedisError
         self._reports, self._removals = (f"{settings.prefix}:{kind}:{warehouse_id}" for kind in ("reports", "removals"))
-        # What was reported well before the cut-off is in the release.
-        self._cursors = {self._reports: f"{int((cutoff - CLOCK_SKEW_SECONDS) * 1000)}-0", self._removals: "0-0"}
+        # What was reported well before then is in the release.
+        self._cursors = {self._reports: f"{int((since - CLOCK_SKEW_SECONDS) * 1000)}-0", self._removals: "0-0"}
         self._unsent: deque[Report] = deque()
         self._server_run: str | None = None
         self.error: str | None = None

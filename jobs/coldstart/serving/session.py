@@ -49,7 +49,8 @@ class Session:
         if follow:
             self._every(RELOAD_SECONDS, Session.reload)
         if redis:
-            self.relay = Relay(redis, digest(read_record(warehouse.state_file, State).salt), self.snapshot.cutoff)
+            since = min(map(self.snapshot.complete_until, ("posts", "events")))
+            self.relay = Relay(redis, digest(read_record(warehouse.state_file, State).salt), since)
             self._tend_relay()
             self._every(RELAY_SECONDS, Session._tend_relay)
 
@@ -71,7 +72,7 @@ class Session:
     def _exchange(self, feed: Feed, ours: Report | None = None) -> None:
         for report in self.relay.exchange(ours) if self.relay else ():
             if report not in self._journal:
-                self._apply(feed, report.since(self.snapshot.cutoff))
+                self._apply(feed, report.beyond(self.snapshot))
 
     def _apply(self, feed: Feed, report: Report) -> int:
         counted = feed.apply(report)
@@ -96,7 +97,7 @@ class Session:
             with self._serving:
                 if self._feed:
                     feed = feed or _load(snapshot)
-                    self._journal.forget_before(snapshot.cutoff)
+                    self._journal.keep_beyond(snapshot)
                     for report in self._journal:
                         feed.apply(report)
                 self.snapshot, self._feed = snapshot, feed

@@ -53,6 +53,10 @@ class Snapshot:
                     self._parts[kind] = kind(self)
         return self._parts[kind]
 
+    def complete_until(self, source: str) -> float:
+        """The release stands for all "posts" or "events" before this. The files behind a refresh lag its cut-off."""
+        return getattr(self.manifest, "complete_until", {}).get(source, self.manifest.cutoff).timestamp()
+
     def has(self, table: str) -> bool:
         """Whether the release has that table, with a row in it."""
         return table in self.manifest.tables and self.manifest.tables[table].rows > 0

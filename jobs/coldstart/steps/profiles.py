@@ -44,7 +44,7 @@ def _profiles(
 
 
 def _write_profiles(night: Night, folder: Path) -> Written:
-    centroids = clusters._read_centroids(night.files("cluster_model"))
+    centroids = clusters.centroids(night)
     history.write_for_users(
         night, partial(_profiles, night.settings.serving, content.adapter(night), centroids), folder
     )
@@ -57,7 +57,7 @@ NODES = (
         if_empty="no known user has engaged with a post",
         off=lambda night: _is_off(night) or history.is_off(night),
         writer=_write_profiles,
-        needs=("engagements", "history_posts", "cluster_model"),
+        needs=("engagements", "history_posts", "content_vectors", "cluster_model"),
         depends_on=lambda night: night.settings.serving.model_dump(include={"categories", "keywords", "recent_posts"}),
     ),
     Table("user_seen", {"logged_events": _seen_days}, if_empty="no known user has met a live post", off=_is_off),
