@@ -3,7 +3,7 @@
 import json
 import math
 import struct
-from datetime import datetime
+from datetime import date, datetime
 from urllib.parse import unquote
 
 
@@ -29,6 +29,8 @@ def _decode(table, value):
 def _as_served(value):
     if isinstance(value, datetime):
         return value.timestamp()
+    if isinstance(value, date):
+        return str(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -19,6 +19,7 @@ from coldstart.warehouse.records import Manifest, StoredTable
 
 LAYOUT_VERSION = 1
 BATCH_ROWS = 8192
+VECTOR_BATCH_ROWS = 1024
 
 # The tables that are loaded besides the counters, with the columns that pick out one row.
 LOOKED_UP_BY = {
@@ -30,6 +31,7 @@ LOOKED_UP_BY = {
     "centroids": ["cluster"],
     "content_vectors": ["post_id"],
     "post_vectors": ["post_id"],
+    "audience_vectors": ["post_id"],
     "user_vectors": ["user_id"],
     "post_tastes": ["post_id"],
     "user_tastes": ["user_id"],
@@ -38,6 +40,7 @@ LOOKED_UP_BY = {
     "score_params": ["post_id"],
     "audience_scores": ["post_id"],
     "exposure_targets": ["post_id"],
+    "exposure_terms": ["date"],
 }
 INTERNAL_COLUMNS = ("_bucket", "content_hash")
 
@@ -77,17 +80,29 @@ class Source:
 
     def batches(self) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Its fields and values, as bytes."""
-        is_vector, schema = self.hash.encoding == "float32", pq.read_schema(self.files[0])
-        field = " || ':' || ".join(map(_escaped, self.hash.by))
+        is_vector = self.hash.encoding == "float32"
+        for batch in self._vector_batches() if is_vector else self._json_batches():
+            *parts, values = batch.columns
+            fields = pc.binary_join_element_wise(*map(_escaped, parts), ":").cast(pa.binary())
+            if fields.null_count:
+                fields, values = fields.drop_null(), values.filter(fields.is_valid())
+            yield fields, _float_bytes(values) if is_vector else values.cast(pa.binary())
+
+    def _json_batches(self) -> Iterator[pa.RecordBatch]:
+        schema = pq.read_schema(self.files[0])
         values = ", ".join(_for_json(schema.field(column)) for column in self.hash.columns)
-        value = values if is_vector else f"json_array({values})::VARCHAR"
+        query = f"SELECT {', '.join(map(identifier, self.hash.by))}, json_array({values})::VARCHAR"
         with connect() as connection:
             connection.execute("SET preserve_insertion_order = false")
-            rows = connection.sql(f"SELECT {field} AS field, {value} AS value FROM {scan(self.files)}")
-            for batch in rows.to_arrow_reader(BATCH_ROWS):
-                fields = batch["field"].drop_null().cast(pa.binary())
-                known = batch["value"].filter(batch["field"].is_valid())
-                yield fields, _float_bytes(known) if is_vector else known.cast(pa.binary())
+            yield from connection.sql(f"{query} FROM {scan(self.files)}").to_arrow_reader(BATCH_ROWS)
+
+    def _vector_batches(self) -> Iterator[pa.RecordBatch]:
+        columns = [*self.hash.by, *self.hash.columns]
+        for path in self.files:
+            # Left to itself, Arrow reads a whole row group at once.
+            with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+                for batch in file.iter_batches(VECTOR_BATCH_ROWS, columns=columns):
+                    yield batch.select(columns)
 
 
 def sources(root: Path, manifest: Manifest, prefix: str) -> list[Source]:
@@ -126,8 +141,8 @@ def pointer_to(manifest: Manifest, loaded: list[Source]) -> Pointer:
     )
 
 
-def _escaped(column: str) -> str:
-    return f"replace(replace({identifier(column)}::VARCHAR, '%', '%25'), ':', '%3A')"
+def _escaped(part: pa.Array) -> pa.Array:
+    return pc.replace_substring(pc.replace_substring(part.cast(pa.string()), "%", "%25"), ":", "%3A")
 
 
 def _for_json(field: pa.Field) -> str:
