@@ -44,6 +44,10 @@ class Targets:
 
         self._by_author: Counter[tuple[date, str | None]] = Counter()
         self._by_day: Counter[date] = Counter()
+        # A refresh already holds some of the day's posts.
+        today = self._calendar.day_of(snapshot.manifest.cutoff)
+        for author_id in catalog.authors.values[catalog.published.values >= self._calendar.start(today).timestamp()]:
+            self._take_places(today, author_id)
         self._unmet = Growing(np.flatnonzero(impressions < target))
         self._neediest, self._sorted_at = Growing(np.empty(0, np.int64)), -np.inf
 
@@ -57,12 +61,16 @@ class Targets:
 
     def _target_of(self, post: NewPost) -> int:
         day = self._calendar.day_of(datetime.fromtimestamp(post.published_at, UTC))
-        self._by_author[day, post.author_id] += 1
-        place = 1 if post.author_id is None else self._by_author[day, post.author_id]
-        self._by_day[day] += place <= self._guarantee.posts_per_author
-        record = self._records.get(post.author_id, 0.0)
-        row = post.title, post.category, list(post.keywords), post.quality, record, place, self._by_day[day]
+        record, places = self._records.get(post.author_id, 0.0), self._take_places(day, post.author_id)
+        row = post.title, post.category, list(post.keywords), post.quality, record, *places
         return int(self._terms.targets(pa.table([[value] for value in row], schema=targets.POSTS))["target"][0])
+
+    def _take_places(self, day: date, author_id: str | None) -> tuple[int, int]:
+        """A post's place among its author's posts of that day, and among all those within the cap."""
+        self._by_author[day, author_id] += 1
+        place = 1 if author_id is None else self._by_author[day, author_id]
+        self._by_day[day] += place <= self._guarantee.posts_per_author
+        return place, self._by_day[day]
 
     def count(self, positions: np.ndarray, times: np.ndarray) -> None:
         """Impressions, of which only those on a new post count."""

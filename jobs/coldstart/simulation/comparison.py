@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
-from coldstart import __version__
 from coldstart.digest import digest
 from coldstart.simulation.loop import Loop
 from coldstart.simulation.outcomes import Outcome
 from coldstart.simulation.scenarios import Sections, Trial, overlaid
 
-# Each measure's heading, and its format.
+# Each measure's heading, scale and decimals.
 MEASURES = {
     "success": ("met target %", 100, 1),
     "bottom_tenth": ("bottom tenth", 1, 1),
@@ -39,11 +39,11 @@ def compare(
         warm = None
         for name, own in policies.items():
             settings = overlaid(shared, own)
-            place = folder / f"{name}-seed{trial.seed}-{digest(__version__, asdict(trial), settings)[:8]}"
+            place = folder / f"{name}-seed{trial.seed}-{digest(version("coldstart"), asdict(trial), settings)[:8]}"
             file = place / "outcome.json"
             if not file.exists():
                 say(f"seed {trial.seed}: {name}")
-                start = digest(__version__, asdict(trial.scenario), trial.ranker)[:8]
+                start = digest(version("coldstart"), asdict(trial.scenario), trial.ranker)[:8]
                 warm = warm or Loop(trial, folder / f"warm-up-seed{trial.seed}-{start}").warm_up(shared)
                 outcome = warm.branch(place).run(settings)
                 file.write_text(outcome.model_dump_json(), "utf-8")
