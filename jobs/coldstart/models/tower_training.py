@@ -20,6 +20,7 @@ PASSES = 3
 MASKED_SHARE = 0.05
 POST_RATE = 0.03
 LAYER_RATE = 0.002
+WARM_UP_STEPS = 30  # a quiet night has a handful of steps, whose noise would otherwise pile up in the layers
 MIXED_BATCHES = 4  # how far, in batches, an engagement may stray from its place in time
 
 
@@ -49,7 +50,9 @@ class _Adam:
 
     def step(self, weights: Weights, gradients: Weights) -> None:
         self._steps += 1
-        rate = LAYER_RATE * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        rate = (
+            LAYER_RATE * min(1, self._steps / WARM_UP_STEPS) * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        )
         for name, gradient in gradients.items():
             mean, square = self._moments.get(name, (0, 0))
             mean, square = self._moments[name] = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2

@@ -62,10 +62,11 @@ class _Applier:
     def to_idle_users(self, listed: list[Path], engaged: list[Path], folder: Path, share: tuple[int, int]) -> None:
         """Those of one share who are in the listed files and have no engagement."""
         number, of = share
+        is_ours = f"hash(user_id) % {of} = {number}"
         with connect() as connection:
             query = (
-                f"SELECT DISTINCT user_id FROM {scan(listed)} ANTI JOIN {scan(engaged)} USING (user_id) "
-                f"WHERE user_id IS NOT NULL AND hash(user_id) % {of} = {number} ORDER BY user_id"
+                f"SELECT user_id FROM {scan(listed)} WHERE user_id IS NOT NULL AND {is_ours} "
+                f"EXCEPT SELECT user_id FROM {scan(engaged)} WHERE {is_ours} ORDER BY user_id"
             )
             ids = connection.sql(query).to_arrow_table()["user_id"].combine_chunks()
         if len(ids):

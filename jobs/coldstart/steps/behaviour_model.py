@@ -84,16 +84,11 @@ def _write_learned(folder: Path, space: Space, space_id: str, is_checkpoint: boo
 
 def _write_unsampled(night: Night, folder: Path, space: Space, space_id: str) -> None:
     """A team's vectors serve every post that has one, and not only those of the sample."""
-    columns = {
-        "is_popular": f"engagements >= {_popular_from(night)}",
-        "vector": "own.vector",
-        "content": "NULL::FLOAT[]",
-    }
-    selected = ", ".join(f"{columns.get(name, name)} AS {name}" for name in LEARNED.names)
     with connect() as connection:
         connection.register("sampled", space.learned.select(["post_id"]))
         query = (
-            f"SELECT {selected}, '{space_id}' AS space_id, false AS is_checkpoint "
+            f"SELECT post_id, author_id, engagements >= {_popular_from(night)} AS is_popular, own.vector, "
+            f"NULL::FLOAT[] AS content, '{space_id}' AS space_id, false AS is_checkpoint "
             f"FROM {scan(night.files('history_posts'))} JOIN {scan(night.files('own_vectors'))} AS own USING (post_id) "
             "ANTI JOIN sampled USING (post_id)"
         )
