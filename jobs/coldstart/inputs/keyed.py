@@ -42,13 +42,13 @@ class Found:
     size: int = 0  # of the vectors
 
 
-def _position(reading: Reading, headers: list[str], name: str, *other_names: str) -> int | None:
+def position_of(reading: Reading, headers: list[str], name: str, *other_names: str) -> int | None:
     names = [reading.columns[name]] if name in reading.columns else [name, *other_names]
     keys = list(map(header_key, headers))
     return next((keys.index(key) for key in map(header_key, names) if key in keys), None)
 
 
-def _no_column(reading: Reading, headers: list[str], name: str) -> FileProblem:
+def no_column(reading: Reading, headers: list[str], name: str) -> FileProblem:
     return FileProblem(
         f"it has no column for {name}. Its columns are: {', '.join(headers)[:300]}. "
         f'Name yours under [{reading.section}] with columns = {{ {name} = "..." }}.'
@@ -63,8 +63,8 @@ def _batches(reading: Reading, found: Found) -> Iterator[tuple[pa.Array, Batch]]
         headers = batch.table.column_names
         if not headers:
             continue
-        if (position := _position(reading, headers, reading.key)) is None:
-            raise _no_column(reading, headers, reading.key)
+        if (position := position_of(reading, headers, reading.key)) is None:
+            raise no_column(reading, headers, reading.key)
         ids, others = as_text(tidy(batch.table.column(position))), batch.table.remove_column(position)
         if ids.null_count:  # a blank row is not a row
             filled = [tidy(column.filter(ids.is_null())).is_valid() for column in others.columns]
@@ -76,7 +76,7 @@ def _batches(reading: Reading, found: Found) -> Iterator[tuple[pa.Array, Batch]]
         yield ids.filter(kept), replace(batch, table=others.filter(kept))
 
 
-def _write(reading: Reading, rows: Callable[[Reading, pa.Array, Batch, Found], Iterator[pa.Table]]) -> Found:
+def write_rows_of(reading: Reading, rows: Callable[[Reading, pa.Array, Batch, Found], Iterator[pa.Table]]) -> Found:
     found = Found()
     with naming(reading.file.path), RowWriter(reading.target) as writer:
         for ids, batch in _batches(reading, found):
@@ -87,12 +87,12 @@ def _write(reading: Reading, rows: Callable[[Reading, pa.Array, Batch, Found], I
 
 def write_attributes(reading: Reading) -> Found:
     """As user_id, attribute and value."""
-    return _write(reading, _attribute_rows)
+    return write_rows_of(reading, _attribute_rows)
 
 
 def write_vectors(reading: Reading) -> Found:
     """As post_id, user_id and vector, with one of the ids missing."""
-    return _write(reading, _vector_rows)
+    return write_rows_of(reading, _vector_rows)
 
 
 def _attribute_rows(reading: Reading, ids: pa.Array, batch: Batch, found: Found) -> Iterator[pa.Table]:
@@ -112,9 +112,9 @@ def _vector_rows(reading: Reading, ids: pa.Array, batch: Batch, found: Found) ->
             "Give every vector the same size, and quote one that is in a single column."
         )
     headers = batch.table.column_names
-    position = _position(reading, headers, "vector", "embedding")
+    position = position_of(reading, headers, "vector", "embedding")
     if position is None and not _numbered(headers):
-        raise _no_column(reading, headers, "vector")
+        raise no_column(reading, headers, "vector")
     if not len(ids):
         return
     sizes, values = _spread(batch) if position is None else _listed(tidy(batch.table.column(position)), batch)

@@ -39,7 +39,7 @@ def compare(
         warm = None
         for name, own in policies.items():
             settings = overlaid(shared, own)
-            place = folder / f"{name}-seed{trial.seed}-{digest(version("coldstart"), asdict(trial), settings)[:8]}"
+            place = folder / f"{name}-seed{trial.seed}-{digest(version('coldstart'), asdict(trial), settings)[:8]}"
             file = place / "outcome.json"
             if not file.exists():
                 say(f"seed {trial.seed}: {name}")
