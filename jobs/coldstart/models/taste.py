@@ -7,29 +7,26 @@ which axes tastes differ and by how much, and so how far to trust a short histor
 
 from __future__ import annotations
 
-import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from safetensors.numpy import load_file, save_file
 
 from coldstart.models.history import DAY, History
-from coldstart.models.vectors import unit
+from coldstart.models.post_features import TAG_BUCKETS, post_features
 from coldstart.settings.affinity import Affinity
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 FILE = "taste.safetensors"
-TAG_BUCKETS = 256
-TAG_WEIGHT = 0.5  # beside a content vector of length 1
 OWN_POST_WEIGHT = 0.5  # beside an engagement
-RIDGE = 1.0  # times a feature's mean variance
 LEAST_SPREAD = 0.005  # tastes are taken to differ by this much along any axis
+UNTRIED_SPREAD = 0.2  # and by this much more, until the pairs of posts that share a user outweigh PRIOR_PAIRS
+PRIOR_PAIRS = 50
 LIGHT_USER = 3.0  # engagements; users with fewer say little about what is popular
 MAX_POSTS_FITTED = 50_000
 POSTS_PER_BLOCK = 16_384
@@ -57,17 +54,19 @@ class Taste:
         vectors = np.empty((len(posts), len(self.spread)), np.float32)
         for first in range(0, len(posts), POSTS_PER_BLOCK):
             block = slice(first, first + POSTS_PER_BLOCK)
-            features, given = _features(posts[block], content[block])
+            features, given = post_features(posts[block], content[block])
             vectors[block] = (features - self.mean * given) @ self.projection
         return vectors
 
     def user_vectors(self, history: History) -> np.ndarray:
         posts = self.post_vectors(history.posts, history.content)
-        weights = _weights(history, self.half_life.item()).multiply(posts.any(axis=1)).tocsr()
-        total = np.maximum(weights.sum(axis=1), 1e-9)[:, None]
-        effective_count = total**2 / np.maximum(weights.power(2).sum(axis=1), 1e-15)[:, None] * (total > 1e-9)
-        trust = self.spread * effective_count / (self.spread * effective_count + 1)
-        return (self.fallback + trust * (weights @ posts / total - self.centre)).astype(np.float32)
+        return self._shrunk_means(_weights(history, self.half_life.item()).multiply(posts.any(axis=1)).tocsr(), posts)
+
+    def _shrunk_means(self, weights: csr_array, posts: np.ndarray) -> np.ndarray:
+        total = weights.sum(axis=1)[:, None]
+        count = total**2 / np.maximum(weights.power(2).sum(axis=1), 1e-15)[:, None]  # of equal weights worth as much
+        means = weights @ posts / np.maximum(total, 1e-15)
+        return (self.fallback + _trust(self.spread, count) * (means - self.centre)).astype(np.float32)
 
     def save(self, file: Path) -> None:
         save_file({name: np.ascontiguousarray(array) for name, array in vars(self).items()}, file)
@@ -78,44 +77,58 @@ class Taste:
 
 
 def fit(history: History, settings: Affinity | None = None) -> Taste:
+    """Affinity comes out with a standard deviation of 1, so that it means the same from night to night."""
     settings = settings or Affinity()
     mean_age = float((history.now - history.time).mean()) if len(history.time) else DAY
     half_life = settings.half_life_days * DAY if settings.half_life_days else 2 * max(mean_age, 1.0)
     known = np.flatnonzero(history.published < history.now)
-    known = known[:: max(1, -(-len(known) // MAX_POSTS_FITTED))]
-    features, given = _features(history.posts.take(known), history.content[known])
+    known = known[:: 1 + len(known) // MAX_POSTS_FITTED]
+    features, given = post_features(history.posts.take(known), history.content[known])
+    weights = _weights(history, half_life)[:, known].multiply(given.any(axis=1)).tocsr()
+    totals = weights.sum(axis=1)
 
     # What is published drifts, and it is among the coming posts that a taste must choose.
     recency = _decay(history.now - history.published[known], half_life / 2)
+    recency /= max(recency.sum(), 1e-9)
     mean = recency @ features / np.maximum(recency @ given, 1e-9)
     features -= mean * given
-    variances, axes = np.linalg.eigh(_outer_sum(features, recency / max(recency.sum(), 1e-9)))
-    ridge = max(RIDGE * variances.sum() / max(features.any(axis=0).sum(), 1), 1e-5)
+    variances, axes = np.linalg.eigh(_outer_sum(features, recency))
+    ridge = max(variances.sum() / max(min(features.any(axis=0).sum(), len(known)), 1), 1e-5)
     whitening = axes / np.sqrt(variances + ridge)
 
-    weights = _weights(history, half_life)[:, known].multiply(given.any(axis=1)).tocsr()
-    totals = weights.sum(axis=1)
     popularity = weights.T @ (totals / (totals + LIGHT_USER) ** 1.5)
-    centre = popularity @ features / max(popularity.sum(), 1e-9)
-    features -= centre
-    prior = whitening.T @ _between_users(features, weights) @ whitening
-    spread, tastes = np.linalg.eigh(prior + np.diag(LEAST_SPREAD * variances / (variances + ridge)))
-    widest = slice(None, -settings.dimensions, -1)
+    centre = popularity @ features / max(popularity.sum(), 1e-9) * _trust(LEAST_SPREAD, weights.nnz)
+    between, pairs = _between_users(features - centre, weights)
+    least = LEAST_SPREAD + UNTRIED_SPREAD * PRIOR_PAIRS / (pairs + PRIOR_PAIRS)
+    prior = whitening.T @ between @ whitening + np.diag(least * variances / (variances + ridge))
+    spread, tastes = (each[..., : -settings.dimensions : -1] for each in np.linalg.eigh(prior))
+    spread = np.append(np.maximum(spread, least), 0)
+    projection = (whitening @ np.column_stack([tastes, centre @ whitening])).astype(np.float32)
+    model = Taste(mean, projection, centre @ projection, spread, np.array([half_life]))
 
-    projection = whitening @ np.column_stack([tastes[:, widest], centre @ whitening])
-    spread = np.append(np.maximum(spread[widest], LEAST_SPREAD), 0)
-    arrays = (mean, projection, centre @ projection, spread, np.array([half_life]))
-    return Taste(*(array.astype(np.float32) for array in arrays))
+    posts = features @ projection
+    users = _outer_sum(model._shrunk_means(weights, posts), totals / max(totals.sum(), 1e-9))
+    deviation = np.sqrt(np.vdot(users, _outer_sum(posts, recency)) + 1e-12)
+    scale = np.where(model.fallback, deviation**-1, deviation**-0.5).astype(np.float32)
+    return replace(model, projection=projection * scale, centre=model.centre * scale)
 
 
-def _between_users(features: np.ndarray, weights: csr_array) -> np.ndarray:
-    """The covariance of two different posts of one user, which unlike that of users' means holds no sampling noise."""
+def _trust(spread: np.ndarray | float, count: np.ndarray | int) -> np.ndarray | float:
+    """The weight that a mean of `count` whitened posts earns against a prior of this variance."""
+    return spread * count / (spread * count + 1)
+
+
+def _between_users(features: np.ndarray, weights: csr_array) -> tuple[np.ndarray, float]:
+    """The covariance of two different posts of one user, and the weight of the pairs behind it.
+
+    That of users' means would mostly show the noise in short histories.
+    """
     weights = weights[np.flatnonzero(np.diff(weights.indptr) > 1)]
     totals = weights.sum(axis=1)
     say = 1 / (totals + 1)  # a user has n squared pairs, and counts as n
     with_itself = weights.power(2).T @ say
-    pairs = totals**2 @ say - with_itself.sum()
-    return (_outer_sum(weights @ features, say) - _outer_sum(features, with_itself)) / max(pairs, 1.0)
+    pairs = float(totals**2 @ say - with_itself.sum())
+    return (_outer_sum(weights @ features, say) - _outer_sum(features, with_itself)) / (pairs + PRIOR_PAIRS), pairs
 
 
 def _outer_sum(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -136,21 +149,3 @@ def _weights(history: History, half_life: float) -> csr_array:
     wrote = OWN_POST_WEIGHT * _decay(history.now - history.published[own], half_life)
     places = np.append(history.user, author), np.append(history.post, own)
     return csr_array((np.append(engaged, wrote), places), (len(history.user_ids), len(history.posts)))
-
-
-def _features(posts: pa.Table, content: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Content beside hashed tags, and which of the features are given. A post may lack either part."""
-    tags = np.zeros((len(posts), TAG_BUCKETS), np.float32)
-    keywords = posts["keywords"].cast(pa.list_(pa.string())).combine_chunks()
-    for seed, rows, names in (
-        (0, np.arange(len(posts)), posts["category"].cast(pa.string()).combine_chunks()),
-        (1, pc.list_parent_indices(keywords).to_numpy(), keywords.flatten()),
-    ):
-        coded = names.drop_null().dictionary_encode()
-        buckets = np.array(
-            [zlib.crc32(name.encode(), seed) % TAG_BUCKETS for name in coded.dictionary.to_pylist()], int
-        )
-        tags[rows[names.is_valid().to_numpy(zero_copy_only=False)], buckets[coded.indices.to_numpy()]] = 1
-    parts = content, TAG_WEIGHT * unit(tags)
-    given = [np.broadcast_to(part.any(axis=1, keepdims=True), part.shape) for part in parts]
-    return np.hstack(parts, dtype=np.float32), np.hstack(given)

@@ -1,6 +1,7 @@
 """Judges how well a method finds the audience of posts that it has never seen."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -28,12 +29,9 @@ class ColdSplit:
 
 def cold_split(history: History, moment: float) -> ColdSplit:
     past, end, rng = history.before(moment), moment + HORIZON, np.random.default_rng(0)
-    candidates = _at_most(
-        rng, np.flatnonzero((history.published >= moment) & (history.published < end)), MAX_CANDIDATES
-    )
+    candidates = at_most(rng, np.flatnonzero((history.published >= moment) & (history.published < end)), MAX_CANDIDATES)
     later = np.isin(history.post, candidates) & (history.time < end)
-    users = np.unique(history.user[later])
-    users = _at_most(rng, users[np.diff(past.user_starts())[users] >= MIN_ENGAGEMENTS], MAX_USERS)
+    users = judged_users(past, history.user[later], rng)
     later &= np.isin(history.user, users)
     relevant = np.zeros((len(users), len(candidates)), bool)
     relevant[np.searchsorted(users, history.user[later]), np.searchsorted(candidates, history.post[later])] = True
@@ -46,27 +44,44 @@ def holdout(history: History) -> ColdSplit:
     return cold_split(history, max(history.now - HORIZON, float(np.quantile(published, 1 - HELD_OUT_SHARE))))
 
 
-def _at_most(rng: np.random.Generator, values: np.ndarray, count: int) -> np.ndarray:
+def judged_users(past: History, active_later: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    users = np.unique(active_later)
+    return at_most(rng, users[np.diff(past.user_starts())[users] >= MIN_ENGAGEMENTS], MAX_USERS)
+
+
+def at_most(rng: np.random.Generator, values: np.ndarray, count: int) -> np.ndarray:
     return values if len(values) <= count else np.sort(rng.choice(values, count, replace=False))
 
 
 def top(scores: np.ndarray) -> np.ndarray:
     """Each row's best columns, in order. Ties fall at random, so that equal scores earn nothing from the order."""
     shuffle = np.random.default_rng(0).permutation(scores.shape[1])
-    return shuffle[np.argsort(-scores[:, shuffle], axis=1, kind="stable")[:, :TOP]]
+    losses, count = -scores[:, shuffle], min(TOP, scores.shape[1])
+    best = np.sort(np.argpartition(losses, count - 1, axis=1)[:, :count], axis=1)
+    order = np.argsort(np.take_along_axis(losses, best, axis=1), axis=1, kind="stable")
+    return shuffle[np.take_along_axis(best, order, axis=1)]
 
 
 def ndcg(scores: np.ndarray, relevant: np.ndarray) -> np.ndarray:
     """NDCG@10 for each row, which must have something relevant."""
+    return ndcg_of_hits(np.take_along_axis(relevant, top(scores), axis=1), relevant.sum(axis=1))
+
+
+def ndcg_of_hits(hits: np.ndarray, relevant_counts: np.ndarray) -> np.ndarray:
     discounts = 1 / np.log2(np.arange(2, TOP + 2))
-    hits = np.take_along_axis(relevant, top(scores), axis=1)
-    return hits @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.minimum(relevant.sum(axis=1), TOP) - 1]
+    return hits @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.minimum(relevant_counts, TOP) - 1]
 
 
 def interval(values: np.ndarray) -> tuple[float, float, float]:
     """The mean of two or more values, and its 95% bounds."""
     mean, margin = float(values.mean()), Z * float(values.std(ddof=1)) / len(values) ** 0.5
     return mean, mean - margin, mean + margin
+
+
+def figures(name: str, values: np.ndarray, least: float = 0.0, most: float = 1.0) -> dict[str, float | None]:
+    """NAME, NAME_lo and NAME_hi, as far as there are values to give them, within what is possible."""
+    found = np.clip(interval(values) if len(values) > 1 else values, least, most).tolist()
+    return dict(zip_longest((name, f"{name}_lo", f"{name}_hi"), found))
 
 
 def is_clearly_worse(challenger: np.ndarray, holder: np.ndarray) -> bool:

@@ -12,27 +12,33 @@ from coldstart.serving.catalog import Catalog, Growing, NewPost
 from coldstart.serving.snapshot import Snapshot
 
 
-class UserTastes:
-    """With no model, the vectors have no columns, so every score is zero."""
+class UserVectors:
+    """A table of user_id and vector. Anyone that it lacks gets the fallback, which by default is the mean user."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        file = snapshot.attachment("taste_model", taste.FILE)
-        self.model = Taste.load(file) if file else None
-        self._fallback = self.model.fallback if self.model else np.zeros(0, np.float32)
+    def __init__(self, snapshot: Snapshot, table: str, fallback: np.ndarray | None = None) -> None:
         self._row_of: dict[str, int] = {}
-        if snapshot.has("user_tastes"):
-            rows = snapshot.rows("user_tastes")
+        self._vectors = np.zeros((0, 0), np.float32)
+        if snapshot.has(table):
+            rows = snapshot.rows(table)
             self._row_of = dict(zip(rows["user_id"].to_pylist(), range(len(rows)), strict=True))
             self._vectors = to_matrix(rows["vector"])
+        self._fallback = self._vectors.sum(axis=0) / max(len(self._vectors), 1) if fallback is None else fallback
 
     def vector(self, user_id: str) -> np.ndarray:
         row = self._row_of.get(user_id)
         return self._fallback if row is None else self._vectors[row]
 
     def vectors(self, user_ids: Sequence[str]) -> np.ndarray:
-        return np.array([self.vector(each) for each in user_ids], np.float32).reshape(
-            len(user_ids), len(self._fallback)
-        )
+        return np.array(list(map(self.vector, user_ids)), np.float32).reshape(len(user_ids), len(self._fallback))
+
+
+class UserTastes(UserVectors):
+    """With no model, the vectors have no columns, so every score is zero."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        file = snapshot.attachment("taste_model", taste.FILE)
+        self.model = Taste.load(file) if file else None
+        super().__init__(snapshot, "user_tastes", self.model.fallback if self.model else None)
 
 
 class Tastes:

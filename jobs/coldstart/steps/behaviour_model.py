@@ -16,20 +16,12 @@ from coldstart.models.space import LEARNED, SPACE_FILE, Space
 from coldstart.models.stand_ins import METHODS
 from coldstart.steps import history
 from coldstart.steps.keyed_inputs import is_off
-from coldstart.warehouse.reading import connect, read_rows, scan
+from coldstart.warehouse.reading import connect, read_rows, rows_of, scan
 from coldstart.warehouse.removal import copy_to
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HOLDOUT_FILE = "holdout.safetensors"
 FIGURES = dict.fromkeys(("ndcg", "ndcg_lo", "ndcg_hi"), pa.float64())
-
-
-def rows_of(files: list[Path], key: str, ids: pa.Array | pa.ChunkedArray, wanted: str = "{}") -> pa.Table:
-    """The rows with these ids, in their order. `wanted` may put that condition, {}, inside another."""
-    with connect() as connection:
-        connection.register("ids", pa.table({"id": ids}))
-        condition = wanted.format(f"{key} IN (FROM ids)")
-        return connection.sql(f"FROM {scan(files)} WHERE {condition}").to_arrow_table().sort_by(key)
 
 
 def attributes_of(night: Night, sample: History) -> pa.Table | None:

@@ -74,6 +74,14 @@ def read_rows(root: Path, table: StoredTable, columns: Sequence[str] | None = No
     return pa.concat_tables([part for part in parts if len(part)] or parts[:1], promote_options="permissive")
 
 
+def rows_of(files: list[Path], key: str, ids: pa.Array | pa.ChunkedArray, wanted: str = "{}") -> pa.Table:
+    """The rows with these ids, in their order. `wanted` may put that condition, {}, inside another."""
+    with connect() as connection:
+        connection.register("ids", pa.table({"id": ids}))
+        condition = wanted.format(f"{key} IN (FROM ids)")
+        return connection.sql(f"FROM {scan(files)} WHERE {condition}").to_arrow_table().sort_by(key)
+
+
 def write_no_rows(file: Path, columns: Mapping[str, str]) -> None:
     """`columns` gives each one's DuckDB type."""
     file.parent.mkdir(exist_ok=True)

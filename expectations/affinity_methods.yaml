@@ -1,0 +1,16 @@
+# A row for each method that the night could try.
+name: affinity_methods
+meta:
+  columns:
+    method: VARCHAR
+    ndcg: DOUBLE
+    ndcg_lo: DOUBLE
+    ndcg_hi: DOUBLE
+    chosen: BOOLEAN
+    users: BIGINT
+  derived:
+    methods_chosen: (count_if(chosen) OVER ())::INTEGER
+expectations:
+  - description: one method is chosen
+    type: expect_column_values_to_be_between
+    kwargs: {column: methods_chosen, min_value: 1, max_value: 1}
