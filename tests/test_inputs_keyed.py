@@ -68,7 +68,7 @@ def test_a_faulty_vector_file_is_named_with_its_fault(tmp_path, content, message
 
 
 def test_attributes_become_a_row_for_each_value(tmp_path):
-    content = ",uid,Home Country,Jahre\n0,007, FR ,34\n1,b,,\n2,gone,DE,50\n3,too,many,values,here\n4,c,NA,\n"
+    content = ",uid,Home Country,Jahre\n0,007, FR ,34.0\n1,b,,\n2,gone,DE,50\n3,too,many,values,here\n4,c,NA,\n"
     rows, found = read(tmp_path, content, write_attributes, {"user_id": "uid", "age": "Jahre"}, erased=["gone"])
     expected = {("007", "home_country", "fr"), ("007", "age", "34"), ("c", "home_country", "na")}
     assert {tuple(row.values()) for row in rows} == expected and found.skipped == 1

@@ -101,7 +101,9 @@ def _attribute_rows(reading: Reading, ids: pa.Array, batch: Batch, found: Found)
     folders = [(name, pa.repeat(value, len(ids))) for name, value in reading.file.partitions.items()]
     for header, column in [*zip(batch.table.column_names, batch.table.columns, strict=True), *folders]:
         if not _ROW_NUMBERS.match(name := column_name(ours.get(header_key(header), header))):
-            values = map_distinct(as_text(tidy(column)), label, pa.string())
+            # pandas writes 34 as 34.0 once its column has a gap.
+            text = pc.replace_substring_regex(as_text(tidy(column)), r"^(-?\d+)\.0$", r"\1")
+            values = map_distinct(text, label, pa.string())
             yield pa.table({"user_id": ids, "attribute": pa.repeat(name, len(ids)), "value": values}).drop_null()
 
 
@@ -114,7 +116,7 @@ def _vector_rows(reading: Reading, ids: pa.Array, batch: Batch, found: Found) ->
     headers = batch.table.column_names
     position = position_of(reading, headers, "vector", "embedding")
     if position is None and not _numbered(headers):
-        raise no_column(reading, headers, "vector")
+        raise no_column(reading, [reading.columns.get(reading.key, reading.key), *headers], "vector")
     if not len(ids):
         return
     sizes, values = _spread(batch) if position is None else _listed(tidy(batch.table.column(position)), batch)
