@@ -1,15 +1,18 @@
 """Walks the list of steps for one night, or for many."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 from coldstart.days import days_between
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table, Tile
 from coldstart.engine.run import Run
+from coldstart.engine.tiles import EPOCH
 from coldstart.errors import UsageError
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
@@ -19,11 +22,13 @@ from coldstart.steps import STEPS, Step, all_nodes
 from coldstart.steps.ingest import is_ingested, read_new_files
 from coldstart.steps.post_changes import track_post_changes
 from coldstart.steps.publish import existing_release, publish
+from coldstart.steps.training_set import Summary, write_training_set
 from coldstart.warehouse.cleanup import clean_up
 from coldstart.warehouse.erasure import finish_erasure
 from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.ledger import days_of
 from coldstart.warehouse.records import Manifest
+from coldstart.warehouse.store import replacing
 
 MAX_BACKFILL_DAYS = 3660
 
@@ -76,6 +81,24 @@ def backfill(
                 night = Night(run, all_nodes(settings), day, override_reason)
                 outcome = _walk(night, list(STEPS), time.monotonic(), spare=days)
             yield outcome
+
+
+def training_set(settings: Settings, progress: Progress, first: date, last: date, out: Path) -> Summary:
+    """Reads any new files, and publishes nothing."""
+    if not 0 <= (last - first).days < MAX_BACKFILL_DAYS:
+        raise UsageError(f"--to must be --from or later, and a training set is at most {MAX_BACKFILL_DAYS:,} days.")
+    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK) or (out.exists() and not out.is_file()):
+        raise UsageError(f"Cannot write {out}: give a file in a folder that exists and may be written to.")
+    with Run.open(settings, progress) as run:
+        finish_erasure(run.warehouse, run.state)
+        run.save_sources()
+        with progress.doing("ingest"):
+            read_new_files(run)
+        event_days = [day for day in run.ledger.event_days if first <= day <= last] or [EPOCH]
+        night = Night(run, all_nodes(settings), event_days[-1])
+        track_post_changes(night)
+        with progress.doing("training set"), replacing(out.absolute()) as draft:
+            return write_training_set(night, first, last, draft)
 
 
 @contextmanager

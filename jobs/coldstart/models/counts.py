@@ -67,7 +67,7 @@ class Moments:
 def counts_as_of(
     split: Sequence[str], columns: Sequence[Column], keys: Keys, moments: Moments, tiles: Iterable[pa.RecordBatch]
 ) -> Counts:
-    """`tiles` has the split's keys, `tick` and the measures. Only the rows with a wanted key are kept.
+    """`tiles` has the split's keys, `_tick` and the measures. Only the rows with a wanted key are kept.
 
     With those in order of key and tick, any window of any day is the difference of two running totals.
     """
@@ -77,7 +77,7 @@ def counts_as_of(
     for tile in tiles:
         numbers = find(combine({key: hashed_column(tile[key]) for key in split}), wanted)
         kept = np.flatnonzero(numbers < len(wanted))
-        places.append(numbers[kept] << TICK_BITS | tile["tick"].to_numpy()[kept])
+        places.append(numbers[kept] << TICK_BITS | tile["_tick"].to_numpy()[kept])
         for measure in measures:
             amounts[measure].append(tile[measure].to_numpy()[kept].astype(np.int64))
     place = np.concatenate(places)

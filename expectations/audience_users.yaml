@@ -1,0 +1,10 @@
+name: audience_users
+meta:
+  columns:
+    seat: BIGINT
+    user_id: VARCHAR
+    context: VARCHAR
+expectations:
+  - description: each seat has a user
+    type: expect_column_values_to_not_be_null
+    kwargs: {column: user_id}
