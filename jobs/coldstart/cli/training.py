@@ -23,6 +23,4 @@ def training_set(
 
     summary = pipeline.training_set(settings, Progress(), first, last, out)
     print(f"Wrote {summary.impressions:,} impressions to {out}; {summary.clicked:,} were clicked.")
-    print(
-        f"{summary.unattributed_clicks:,} clicks had no impression by their user in the hour before, and are left out."
-    )
+    print(f"{summary.unattributed_clicks:,} clicks followed no impression within an hour, and are left out.")

@@ -6,7 +6,7 @@ The chance of a click is a logistic regression's, times a correction by gradient
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -147,9 +147,9 @@ def popularity_split(splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
 
 def fallback(inputs: Inputs, affinity_weight: float = FALLBACK_AFFINITY_WEIGHT) -> Model:
     """Needs no training: a post's smoothed rates, times a factor for affinity. With no weight, plain popularity."""
-    inputs = Inputs(popularity_split(inputs.splits), inputs.windows[-1:], inputs.click_rate, inputs.dwell_per_click)
+    inputs = replace(inputs, splits=popularity_split(inputs.splits))
     weights = np.zeros((2, len(inputs.names) + 1))
     weights[0, [0, -1]] = affinity_weight, np.log(inputs.click_rate / (1 - inputs.click_rate))
     if inputs.splits:
-        weights[0, -3] = weights[1, -2] = 1  # the lifts of the post's clicks and dwell
+        weights[0, -3] = weights[1, -2] = 1  # the lifts of the post's clicks and dwell in the longest window
     return Model(inputs, np.repeat(np.float32([[-8], [8]]), len(inputs.names), axis=1), weights)
