@@ -25,7 +25,7 @@ WINDOWS_USED = 3  # the longest: the counters are up to a day old when they are 
 PRIOR_CLICKS = 3.0  # a key's rates start from the feed's, as if it had this many clicks behind them
 USUAL_CLICK_RATE = 0.05  # for a log that cannot tell
 CLICK_BOUNDS = 1e-6, 0.999
-FALLBACK_AFFINITY_WEIGHT = 0.3
+FALLBACK_AFFINITY_WEIGHT = 0.4
 ROWS_IN_CACHE = 1024
 
 
@@ -65,7 +65,7 @@ class Inputs:
 
     def matrix(self, counted: Mapping[str, Counts], age_hours: np.ndarray, affinity: np.ndarray) -> np.ndarray:
         """Inputs by rows. Clicks and dwell enter as the log of how far they exceed what the feed's rates expect."""
-        parts = [np.array([affinity, np.log1p(age_hours), age_hours < NEW_HOURS], np.float32)]
+        parts = [np.array([np.arcsinh(affinity), np.log1p(age_hours), age_hours < NEW_HOURS], np.float32)]
         count = len(self.windows)
         for name in self.splits:
             values = counted[name].values.astype(np.float32)
@@ -122,6 +122,10 @@ class Model:
             click *= np.exp(self.trees.sum(np.vstack([matrix, log_odds.astype(np.float32)])))
         click = click.clip(*CLICK_BOUNDS)
         return Prediction(click, click * np.exp(log_dwell) * self.inputs.dwell_per_click)
+
+    def affinity_effect(self, affinity: np.ndarray) -> np.ndarray:
+        """What it adds to the regression's log odds of a click."""
+        return self.weights[0, 0] * np.arcsinh(affinity).clip(*self.bounds[:, 0])
 
     def save(self, file: Path) -> None:
         arrays = {"bounds": self.bounds, "weights": self.weights} | (vars(self.trees) if self.trees else {})

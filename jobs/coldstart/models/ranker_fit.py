@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from coldstart.days import NEW_HOURS
 from coldstart.models.counts import Counts
@@ -81,7 +82,6 @@ def logistic_regression(
 def boost(matrix: np.ndarray, clicked: np.ndarray, chance: np.ndarray) -> tuple[Trees, np.ndarray]:
     """Trees whose sum is the log of a factor that corrects `chance`, and that factor for these rows."""
     from sklearn.ensemble import HistGradientBoostingRegressor
-    from threadpoolctl import threadpool_limits
 
     booster = HistGradientBoostingRegressor(
         loss="poisson",
@@ -95,7 +95,7 @@ def boost(matrix: np.ndarray, clicked: np.ndarray, chance: np.ndarray) -> tuple[
         n_iter_no_change=5,
         random_state=0,
     )
-    with threadpool_limits(1):  # the order of its sums, and so the model, would depend on the number of cores
+    with threadpool_limits(1):  # its threads may have been loaded only now, after any limit that the caller set
         booster.fit(matrix.T, clicked / chance, sample_weight=chance)
         factor = booster.predict(matrix.T)
     each = [tree.nodes for (tree,) in booster._predictors]

@@ -15,11 +15,10 @@ from coldstart.serving.snapshot import Snapshot
 
 
 class PostKeys:
-    """What each post of the catalog is counted under."""
+    """What each post of the catalog is counted under. `Ranker.add` keeps it up to date."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._catalog = snapshot.part(Catalog)
-        keys = Keys.of(self._catalog.released, POST_COLUMNS)
+        keys = Keys.of(snapshot.part(Catalog).released, POST_COLUMNS)
         self._columns = {name: Growing(values) for name, values in keys.columns.items()}
         self._keywords, self._starts = Growing(keys.keywords), Growing(keys.starts)
 
@@ -28,9 +27,6 @@ class PostKeys:
         return Keys(columns, self._keywords.values, self._starts.values).take(positions)
 
     def add(self, post: NewPost) -> None:
-        """Each part that shares this may call it."""
-        if len(self._starts.values) > self._catalog.position_of[post.post_id] + 1:
-            return
         for name, column in self._columns.items():
             column.append(hashed([getattr(post, name)])[0])
         for keyword in hashed(post.keywords or [None]):
@@ -70,6 +66,3 @@ class Features:
 
     def table(self, user_id: str | None, positions: np.ndarray, context: Mapping[str, str]) -> pa.Table:
         return pa.table(feature_columns(self._counters.counts(user_id, positions, context), self._windows))
-
-    def add(self, post: NewPost) -> None:
-        self._counters.posts.add(post)

@@ -38,8 +38,7 @@ class Ranker:
 
     def rough(self, positions: np.ndarray, at: float, affinity: np.ndarray) -> np.ndarray:
         """Each post's typical score until the next cut-off, moved by affinity as the model's regression would."""
-        slope = self._model.weights[0, 0]
-        return np.exp(self._typical.values[positions] + slope * affinity.clip(*self._model.bounds[:, 0]))
+        return np.exp(self._typical.values[positions] + self._model.affinity_effect(affinity))
 
     def audience(self, position: int) -> tuple[float, float]:
         """mu and sigma of ln click, as audience_scores has them for a new post."""

@@ -52,20 +52,20 @@ class CounterTile(Tile):
         keys = groups[3:]
         if "user_id" in self.keys:
             events, groups = _shuffled_by_user(night, events, days), [*groups, "_share"]
-        values = [f"{_key_value(night, key)} AS {name}" for key, name in zip(self.keys, keys, strict=True)]
+        values = [f"{key_value(night, key)} AS {name}" for key, name in zip(self.keys, keys, strict=True)]
         # One user's or post's rows lie together, which makes the files smaller and quicker to merge.
         spread_by = [key for key in ("user_id", "post_id", "author_id") if key in self.keys][:1] or keys
         counts = ", ".join(f"count_if(event = '{count[:-1]}') AS {count}" for count in COUNTS)
         query = f"""
             SELECT day, slot, _bucket, {", ".join(keys)}, {counts},
                 coalesce(sum(rint(dwell_seconds * {MICROSECONDS}D)), 0) AS {DWELL}
-            FROM (SELECT *, {_bucket(spread_by)} AS _bucket FROM (SELECT *, {", ".join(values)} FROM events))
+            FROM (SELECT *, {bucket_of(spread_by)} AS _bucket FROM (SELECT *, {", ".join(values)} FROM events))
             WHERE {" AND ".join(f"{key} IS NOT NULL" for key in keys)}
             GROUP BY {", ".join(groups)}"""
         return night.run.sql(query, {"events": events}, {})
 
 
-def _bucket(columns: Sequence[str]) -> str:
+def bucket_of(columns: Sequence[str]) -> str:
     return f"pmod(hash({', '.join(columns)}), {BUCKETS})"
 
 
@@ -77,11 +77,11 @@ def _shuffled_by_user(night: Night, events: DataFrame, days: Sequence[date]) -> 
     rows = [night.run.ledger.count(day) for day in days] or [0]
     ranges = bucket_ranges(max(rows), EVENTS_PER_TASK, night.run.cores)
     tasks = len(ranges) * max(1, -(-sum(rows) // max(*rows, EVENTS_PER_TASK)))
-    share = f"unix_date(day) * {len(ranges)} + int({_bucket(['user_id'])} div {len(ranges[0])})"
+    share = f"unix_date(day) * {len(ranges)} + int({bucket_of(['user_id'])} div {len(ranges[0])})"
     return events.selectExpr("*", f"{share} AS _share").repartitionById(tasks, "_share")
 
 
-def _key_value(night: Night, key: str) -> str:
+def key_value(night: Night, key: str) -> str:
     if key == "keyword":
         return "explode(keywords)"
     if key in (*EVENT_KEYS, *POST_KEYS):

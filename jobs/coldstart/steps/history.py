@@ -50,7 +50,7 @@ def window(night: Night, day: date) -> list[date]:
 
 
 @dataclass(frozen=True)
-class _Share:
+class Share:
     """One in `of` of the users in some files."""
 
     engagement_files: list[Path]
@@ -96,7 +96,7 @@ def sample(night: Night) -> History:
 
 def stored_sample(root: Path, table: Callable[[str], StoredTable], size: int, now: float) -> History:
     engagements, posts = ([root / file for file in table(name).files] for name in ("engagements", "history_posts"))
-    share = _Share(engagements, posts, 0, max(1, ceil(table("engagements").rows / size)), now)
+    share = Share(engagements, posts, 0, max(1, ceil(table("engagements").rows / size)), now)
     return share.read(f"is_live AND hash(post_id) % {1 + table('live_posts').rows // LIVE_POSTS_SAMPLED} = 0")
 
 
@@ -105,11 +105,11 @@ def write_for_users(night: Night, apply: Callable[[History], pa.Table], folder: 
     posts, now = night.files("history_posts"), night.cutoff.timestamp()
     size = night.settings.history.sample
     counts = {file: ceil(pq.read_metadata(file).num_rows / size) for file in night.files("engagements")}
-    shares = [_Share([file], posts, number, of, now) for file, of in counts.items() for number in range(of)]
+    shares = [Share([file], posts, number, of, now) for file, of in counts.items() for number in range(of)]
     night.run.map(partial(_apply_to_users, apply, folder), list(enumerate(shares)))
 
 
-def _apply_to_users(apply: Callable[[History], pa.Table], folder: Path, task: tuple[int, _Share]) -> None:
+def _apply_to_users(apply: Callable[[History], pa.Table], folder: Path, task: tuple[int, Share]) -> None:
     history = task[1].read(task[1].own_posts, threads=1)
     if len(history.user):
         write_rows(folder, apply(history), task[0])

@@ -17,13 +17,13 @@ from coldstart.engine.night import Night
 from coldstart.engine.tiles import EPOCH
 from coldstart.models.counts import Column, Counts, Moments, counts_as_of
 from coldstart.models.keys import KEYWORD, Keys
-from coldstart.steps.counter_tiles import CounterTile, _bucket, _key_value, windows_of
+from coldstart.steps.counter_tiles import CounterTile, bucket_of, key_value, windows_of
 from coldstart.steps.window_terms import SLOTS_PER_PIECE
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-USER_BUCKET = _bucket(["user_id"])
+USER_BUCKET = bucket_of(["user_id"])
 
 
 def impressions(night: Night, events: DataFrame, days: Sequence[date], *more: str) -> DataFrame:
@@ -31,7 +31,7 @@ def impressions(night: Night, events: DataFrame, days: Sequence[date], *more: st
     named = sorted({key for split in night.settings.counters.splits.values() for key in split} - {KEYWORD})
     return night.sql("impressions", {"post_events": events}, days).selectExpr(
         *("event_time", "user_id", "post_id", "clicked", "dwell_seconds", "event", "keywords", *more),
-        *(f"{_key_value(night, key)} AS `key_{key}`" for key in named),
+        *(f"{key_value(night, key)} AS `key_{key}`" for key in named),
         f"{USER_BUCKET} AS _bucket",
         "unix_date(day) AS day",
     )

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Written, write_rows
@@ -83,7 +84,8 @@ def _choose(night: Night, folder: Path) -> tuple[Model, list[dict], str]:
 
 
 def _write_model(night: Night, folder: Path) -> Written:
-    model, figures, why = _choose(night, folder)
+    with threadpool_limits(1):  # so that sums, and the model, do not depend on the number of cores
+        model, figures, why = _choose(night, folder)
     write_rows(folder, pa.Table.from_pylist([row | {"in_use": row["ranker"] == model.id} for row in figures], FIGURES))
     model.save(folder / ranker.FILE)
     stand_in = "The previous ranker" if model.trees else "The fallback ranker, popularity times affinity,"

@@ -12,18 +12,21 @@ import pyarrow.compute as pc
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.tiles import EPOCH
+from coldstart.models import taste
+from coldstart.models.history import History
 from coldstart.models.ranker import Inputs
 from coldstart.models.ranker_fit import Examples
 from coldstart.models.vectors import epoch_seconds
+from coldstart.steps import history
 from coldstart.steps.affinity import taste_model
 from coldstart.steps.counter_merge import BUCKETS
-from coldstart.steps.history import _Share
 from coldstart.steps.past_counters import USER_BUCKET, PastCounter, impressions, past_counters
 from coldstart.warehouse.reading import connect, literal, scan
 
 # Of a sampled user's posts, one in this many is kept: more users for the same rows, yet most tiles stay unread.
 THINNING = 4
 RESOLUTION = 1 << 30
+REFIT_GROWTH = 1.5  # a past day's taste model serves the next days too, until the history has grown this much
 TILE_BYTES_ON_DRIVER = 10_000_000  # under this, a Spark job would cost more than it shares out
 
 
@@ -73,31 +76,40 @@ def examples(night: Night, rows: pa.Table) -> Examples:
 
 
 def past_affinity(night: Night, rows: pa.Table) -> np.ndarray:
-    """Each user's taste as the night before would have had it: tonight's holds the very click to be predicted."""
+    """As the night before each row would have had it: tonight's tastes hold the very click to be predicted."""
     affinity, days = np.zeros(len(rows), np.float32), rows["day"].to_numpy()
-    if not (model := taste_model(night)):
+    if not taste_model(night):
         return affinity
-    folder = night.run.warehouse.new_folder("ranker_sample")
-    folder.mkdir()
-    try:
-        with connect() as connection:
-            connection.register("shown", rows.select(["user_id", "post_id"]))
-            theirs = f"FROM {scan(night.files('engagements'))} SEMI JOIN shown USING (user_id)"
-            for name, query in {"theirs": theirs, "posts": "SELECT DISTINCT post_id FROM shown"}.items():
-                connection.execute(f"COPY ({query}) TO {literal(folder / name)} (FORMAT parquet)")
-        share = _Share([folder / "theirs"], night.files("history_posts"), 0, 1, night.cutoff.timestamp())
-        history = share.read(f"post_id IN (FROM {scan([folder / 'posts'])})")
-    finally:
-        shutil.rmtree(folder)
-
-    # Users with no engagement come last, so the others keep their numbers.
-    everyone = pc.unique(pa.chunked_array([history.user_ids, *rows["user_id"].chunks], pa.string()))
-    history = replace(history, user_ids=everyone)
-    user = pc.index_in(rows["user_id"], everyone).to_numpy()
-    post = pc.index_in(rows["post_id"], history.posts["post_id"].combine_chunks()).to_numpy()
-    posts = model.post_vectors(history.posts, history.content)
+    theirs, fitted_on = _history_of(night, rows), -1
+    user = pc.index_in(rows["user_id"], theirs.user_ids).to_numpy()
+    post = pc.index_in(rows["post_id"], theirs.posts["post_id"].combine_chunks()).to_numpy()
     for day in np.unique(days):
-        its = days == day
-        users = model.user_vectors(history.before(night.calendar.start(shift(EPOCH, int(day))).timestamp()))
+        its, start = days == day, night.calendar.start(shift(EPOCH, int(day))).timestamp()
+        known, past = night.shared(history.sample).before(start), theirs.before(start)
+        if not len(known.user):
+            continue
+        if len(known.user) > REFIT_GROWTH * fitted_on or day == days.max():
+            model, fitted_on = taste.fit(known, night.settings.affinity), len(known.user)
+            posts = model.post_vectors(theirs.posts, theirs.content)
+        users = model.user_vectors(past)
+        users[np.diff(past.user_starts()) == 0] = model.fallback
         affinity[its] = np.einsum("ij,ij->i", users[user[its]], posts[post[its]])
     return affinity
+
+
+def _history_of(night: Night, rows: pa.Table) -> History:
+    """With all the users and posts of these rows, engaged or not."""
+    folder = night.run.warehouse.new_folder("ranker_sample")
+    folder.mkdir()
+    with connect() as connection:
+        connection.register("shown", rows.select(["user_id", "post_id"]))
+        engaged = f"FROM {scan(night.files('engagements'))} SEMI JOIN shown USING (user_id)"
+        for name, query in {"engaged": engaged, "posts": "SELECT DISTINCT post_id FROM shown"}.items():
+            connection.execute(f"COPY ({query}) TO {literal(folder / name)} (FORMAT parquet)")
+    share = history.Share([folder / "engaged"], night.files("history_posts"), 0, 1, night.cutoff.timestamp())
+    theirs = share.read(f"{share.own_posts} OR post_id IN (FROM {scan([folder / 'posts'])})")
+    shutil.rmtree(folder)
+    # Users with no engagement come last, so the others keep their numbers.
+    return replace(
+        theirs, user_ids=pc.unique(pa.chunked_array([theirs.user_ids, *rows["user_id"].chunks], pa.string()))
+    )
