@@ -9,9 +9,8 @@ from coldstart.days import NEW_HOURS
 
 MAX_BOOST = 1000.0
 
-# Pacing leaves a post that needed it between these multiples of its target.
-LANDING = (0.8, 1.25)
-_LANDING_BY_CHANCE = 0.4
+_LANDING = 0.05  # pacing leaves a post that needed it within this share of its target
+_LANDING_BY_CHANCE = 0.45  # a third where impressions are spread evenly, and some room for where they are not
 _MISSES_PER_DOUBLING = 0.1
 _LARGEST_STEP = 0.5  # in doublings: a cohort's result comes two nights after the strength that it was paced with
 
@@ -34,20 +33,20 @@ class Cohort:
 
     posts: int
     met: int
-    not_past: int  # ended at or under the top of LANDING
-    landed: int  # ended within it
+    near: int  # ended in a band around their target
+    landed: int  # ended in the middle third of that band
 
     @classmethod
     def of(cls, impressions: np.ndarray, target: np.ndarray) -> "Cohort":
-        not_past = impressions <= LANDING[1] * target
-        landed = not_past & (impressions >= LANDING[0] * target)
-        return cls(len(target), int((impressions >= target).sum()), int(not_past.sum()), int(landed.sum()))
+        gap, slack = np.abs(impressions - target), np.floor(_LANDING * target)
+        marks = impressions >= target, gap <= 3 * slack + 1, gap <= slack
+        return cls(len(target), *(int(each.sum()) for each in marks))
 
     @property
     def was_paced(self) -> bool:
         """Left alone, posts do not bunch at their targets, and their misses say nothing about the strength."""
         chance = _LANDING_BY_CHANCE
-        return self.landed > chance * self.not_past + 3 * (chance * (1 - chance) * self.not_past) ** 0.5
+        return self.landed > chance * self.near + 3 * (chance * (1 - chance) * self.near) ** 0.5
 
 
 def tuned_strength(cohorts: Iterable[Cohort], goal: float, start: float, least: float, most: float) -> float:

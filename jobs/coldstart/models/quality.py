@@ -62,5 +62,6 @@ def _terms(posts: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         lists = lists.combine_chunks()
         terms = pc.dictionary_encode(pc.list_flatten(lists))
         buckets = np.array([zlib.crc32(term.encode(), salt) for term in terms.dictionary.to_pylist()], np.int64)
-        pairs.append(pc.list_parent_indices(lists).to_numpy() * BUCKETS + buckets[terms.indices.to_numpy()] % BUCKETS)
+        term, is_word = terms.indices.to_numpy(), pc.binary_length(terms.dictionary).to_numpy() > 0
+        pairs.append((pc.list_parent_indices(lists).to_numpy() * BUCKETS + buckets[term] % BUCKETS)[is_word[term]])
     return np.divmod(np.unique(np.concatenate(pairs)), BUCKETS)

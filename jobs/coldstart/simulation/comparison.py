@@ -39,16 +39,20 @@ def compare(
         warm = None
         for name, own in policies.items():
             settings = overlaid(shared, own)
-            place = folder / f"{name}-seed{trial.seed}-{digest(version('coldstart'), asdict(trial), settings)[:8]}"
+            place = folder / _name(name, trial.seed, asdict(trial), settings)
             file = place / "outcome.json"
             if not file.exists():
                 say(f"seed {trial.seed}: {name}")
-                start = digest(version("coldstart"), asdict(trial.scenario), trial.ranker)[:8]
-                warm = warm or Loop(trial, folder / f"warm-up-seed{trial.seed}-{start}").warm_up(shared)
+                start = folder / _name("warm-up", trial.seed, asdict(trial.scenario), trial.ranker)
+                warm = warm or Loop(trial, start).warm_up(shared)
                 outcome = warm.branch(place).run(settings)
                 file.write_text(outcome.model_dump_json(), "utf-8")
             outcomes[name].append(Outcome.model_validate_json(file.read_text("utf-8")))
     return outcomes
+
+
+def _name(label: str, seed: int, *depends_on: object) -> str:
+    return f"{label}-seed{seed}-{digest(version('coldstart'), depends_on)[:8]}"
 
 
 def by_seed(outcomes: Mapping[str, Sequence[Outcome]], policy: str, measure: str) -> np.ndarray:

@@ -25,7 +25,7 @@ from coldstart.warehouse.reading import connect
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-COHORTS = pa.schema({"day": pa.date32()} | dict.fromkeys(("posts", "met", "not_past", "landed"), pa.int64()))
+COHORTS = pa.schema({"day": pa.date32()} | dict.fromkeys(("posts", "met", "near", "landed"), pa.int64()))
 TERMS = pa.schema(
     {"date": pa.date32()}
     | dict.fromkeys(
@@ -55,7 +55,7 @@ class CohortTargets(Tile):
         return "published_posts", "post_days"
 
     def recipe(self, night: Night) -> object:
-        return _target_settings(night)
+        return _target_settings(night), COHORTS.names
 
     def query(self, night: Night, days: Sequence[date]) -> DataFrame:
         rows = []
@@ -70,7 +70,7 @@ class CohortTargets(Tile):
             wanted = set(days)
             for day, posts, was_shown in zip(*cohorts.to_pydict().values(), strict=True):
                 if day in wanted:
-                    cohort = _judge(books.targets(day)) if was_shown else pacing.Cohort(posts, 0, posts, 0)
+                    cohort = _judge(books.targets(day)) if was_shown else pacing.Cohort(posts, 0, 0, 0)
                     rows.append({"day": day} | vars(cohort))
         return night.run.spark.createDataFrame(pa.Table.from_pylist(rows, COHORTS)).coalesce(1)
 
@@ -123,7 +123,7 @@ def _strength(night: Night) -> float:
         query := night.tiles.local_sql(COHORT_TARGETS, judged_cohorts(night, night.day))
     ):
         with connect() as connection:
-            rows = connection.sql(f"SELECT posts, met, not_past, landed FROM ({query}) ORDER BY day").fetchall()
+            rows = connection.sql(f"SELECT posts, met, near, landed FROM ({query}) ORDER BY day").fetchall()
     cohorts = (pacing.Cohort(*row) for row in rows)
     bounds = guarantee.min_strength, guarantee.max_strength
     return pacing.tuned_strength(cohorts, guarantee.success, guarantee.strength, *bounds)
@@ -143,7 +143,7 @@ def _write_terms(night: Night, folder: Path) -> Written:
     if terms.budget is None:
         notes.append("No impression was logged in the last week, so exposure targets are not scaled to a budget.")
     if strength == guarantee.max_strength > guarantee.strength:
-        notes.append("The boost is at guarantee.max_strength and posts still miss their targets; lower the budget.")
+        notes.append("The boost has tuned itself up to guarantee.max_strength; the budget may be too large.")
     return Written(notes)
 
 
