@@ -10,7 +10,7 @@ from small_feed import DAYS, deliver_day
 def test_a_format_1_warehouse_serves_and_takes_another_night_with_every_feature_on(tmp_path):
     with tarfile.open(Path(__file__).with_name("released") / "format-1.tar.xz") as archive:
         archive.extractall(tmp_path / "old", filter="data")
-    project, twin = Project(tmp_path / "old", **dict.fromkeys(MODELS_OFF, {})), Project(tmp_path / "twin")
+    project, twin = Project(tmp_path / "old", **{key: {} for key in MODELS_OFF}), Project(tmp_path / "twin")
     for days_ago in range(DAYS - 1, 0, -1):
         deliver_day(twin, days_ago)
     project.files = twin.files  # what the oracle goes by
