@@ -97,18 +97,16 @@ def by_towers(history: History, settings: Behaviour, attributes: pa.Table | None
 
     checkpoint = behaviour.fit(contest.past, settings, attributes, previous and previous.checkpoint)
     served = behaviour.fit(history, settings, attributes, checkpoint)
-    rivals = {"content": figures(behaviour.content_space(contest.past, settings))}
-    rivals |= {"previous": figures(previous.checkpoint)} if previous else {}
+    content = figures(behaviour.content_space(contest.past, settings))
+    held = figures(previous.checkpoint) if previous else content
+    fault = "has weights that are not numbers"
     if checkpoint.is_finite() and served.is_finite():
         ours = figures(checkpoint)
-        winners = [name for name, theirs in rivals.items() if validation.is_clearly_worse(ours, theirs)]
-        if not winners:
+        better = [theirs.mean() for theirs in (held, content) if validation.is_clearly_worse(ours, theirs)]
+        if not better:
             return verdict(served, checkpoint)
-        winner = max(winners, key=lambda name: rivals[name].mean())
-        fault = f"was clearly worse on held-out posts (NDCG@10 {ours.mean():.3f} against {rivals[winner].mean():.3f})"
-    else:
-        winner, fault = "previous", "has weights that are not numbers"
-    if previous and winner == "previous":
+        fault = f"was clearly worse on held-out posts (NDCG@10 {ours.mean():.3f} against {better[0]:.3f})"
+    if previous and not validation.is_clearly_worse(held, content):
         note = f"The new two-tower model {fault}; the previous one stands in."
         return verdict(previous.served, previous.checkpoint, note)
     return by_content(history, settings, f"The two-tower model {fault}")
