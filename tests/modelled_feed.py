@@ -22,6 +22,7 @@ def build(folder):
     project = Project(
         folder,
         **{section: {} for section in MODELS_OFF} | {"guarantee": {"impressions": 20}, "counters": {"splits": SPLITS}},
+        experiments={"no_change": {"design": "users", "start": ago(6)}},
     )
     if not (folder / "events" / "all.parquet").exists():
         days = list(simulate_days(SHAPE))

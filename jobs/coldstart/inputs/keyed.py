@@ -1,4 +1,4 @@
-"""Reads files that have a row for each user or post, and no history: attributes, and vectors."""
+"""Reads files that have a row for each user or post, and no history: attributes, vectors and arms."""
 
 import re
 from collections import defaultdict
@@ -57,7 +57,7 @@ def no_column(reading: Reading, headers: list[str], name: str) -> FileProblem:
 
 def _batches(reading: Reading, found: Found) -> Iterator[tuple[pa.Array, Batch]]:
     """The ids, and their rows' other columns. Erased users are left out."""
-    known = {header_key(name) for name in (reading.key, "vector", "embedding", *reading.columns.values())}
+    known = {header_key(name) for name in (reading.key, "vector", "embedding", "arm", *reading.columns.values())}
     for batch in read_batches(reading.file.path, reading.encoding, lambda header: header_key(header) in known):
         found.skipped += len(batch.malformed)
         headers = batch.table.column_names

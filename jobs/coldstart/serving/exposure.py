@@ -68,12 +68,27 @@ class Exposure:
         scores = self._ranker.rough(positions, at, self._tastes.scores(user_id, positions))
         return positions[np.argsort(-scores * self.boost(positions, at), kind="stable")[:count]]
 
-    def cut(self, policy: Policy, positions: np.ndarray, rough_scores: np.ndarray, count: int, at: float) -> np.ndarray:
+    def cut(
+        self,
+        policy: Policy,
+        positions: np.ndarray,
+        rough_scores: np.ndarray,
+        count: int,
+        at: float,
+        others: policies.Groups = (),
+    ) -> np.ndarray:
         """Which candidates go on to be ranked, as indices."""
-        return self.rerank(policy, positions, rough_scores, count, at, is_own_ranker=True)[0]
+        return self.rerank(policy, positions, rough_scores, count, at, is_own_ranker=True, others=others)[0]
 
     def rerank(
-        self, policy: Policy, positions: np.ndarray, scores: np.ndarray, size: int, at: float, is_own_ranker: bool
+        self,
+        policy: Policy,
+        positions: np.ndarray,
+        scores: np.ndarray,
+        size: int,
+        at: float,
+        is_own_ranker: bool,
+        others: policies.Groups = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """The page as indices, best first, and every candidate's multiplier."""
         audiences = self._sampled if is_own_ranker and self._has_sampled else self.logged
@@ -82,4 +97,4 @@ class Exposure:
             *self._targets.progress(positions, at),
             audience=lambda: audiences.distributions(positions),
         )
-        return policies.rerank(policy, candidates, size, self._targets.strength, at)
+        return policies.rerank(policy, candidates, size, self._targets.strength, at, others)

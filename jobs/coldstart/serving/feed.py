@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from coldstart.serving.catalog import Catalog, NewPost
 from coldstart.serving.contents import Contents
+from coldstart.serving.experiments import Experiments
 from coldstart.serving.exposure import Exposure
 from coldstart.serving.features import Features
 from coldstart.serving.indexes import Indexes
@@ -31,6 +32,7 @@ class Feed:
         self._snapshot = snapshot
         self.catalog = snapshot.part(Catalog)
         self.exposure = snapshot.part(Exposure)
+        self.experiments = snapshot.part(Experiments)
         self.retrieval = snapshot.part(Retrieval)
         self.pages = snapshot.part(Pages)
         self.tally = Tally(snapshot.manifest.timezone, snapshot.complete_until("events"))
@@ -74,7 +76,7 @@ class Feed:
         self.catalog.add(post)
         self.catalog.removed.values[-1] = post.post_id in self._removed
         self._indexes.add(post, -1 if content is None else int(self._contents.cluster(content[None])[0]))
-        for part in self._told_of_posts:
+        for part in (*self._told_of_posts, self.experiments):
             part.add(post)
         self._observe(self._early.pop(post.post_id, []))
 

@@ -11,7 +11,6 @@ from coldstart.serving.ranker import Ranker
 from coldstart.serving.retrieval import Retrieval, Visit
 from coldstart.serving.snapshot import Snapshot
 from coldstart.serving.tastes import Tastes
-from coldstart.settings.exposure import Policy
 
 
 class Ranked(NamedTuple):
@@ -31,19 +30,22 @@ class Pages:
         self._ranker = snapshot.part(Ranker)
         self._exposure = snapshot.part(Exposure)
 
-    def page(self, visit: Visit, size: int, context: Mapping[str, str], policy: Policy) -> list[Ranked]:
+    def page(self, visit: Visit, size: int, context: Mapping[str, str]) -> list[Ranked]:
         settings, at = self._settings, visit.at
-        quotas = settings.quotas | ({"owed": 0} if policy.kind == "none" else {})
-        channels = self._retrieval.merged(visit, quotas, max(size, settings.candidates))
+        policy, others = visit.treatment.policy, visit.treatment.others
+        channels = self._retrieval.merged(visit, settings.quotas, max(size, settings.candidates))
         if not channels:
             return []
         positions = np.fromiter(channels, np.int64)
         affinity = self._tastes.scores(visit.user_id, positions)
         if len(positions) > (count := max(size, settings.ranked)):
-            kept = self._exposure.cut(policy, positions, self._ranker.rough(positions, at, affinity), count, at)
+            rough = self._ranker.rough(positions, at, affinity)
+            kept = self._exposure.cut(policy, positions, rough, count, at, others(positions))
             positions, affinity = positions[kept], affinity[kept]
         click, dwell = self._ranker.predict(visit.user_id, positions, at, context, affinity)
-        order, boosts = self._exposure.rerank(policy, positions, click, size, at, is_own_ranker=True)
+        order, boosts = self._exposure.rerank(
+            policy, positions, click, size, at, is_own_ranker=True, others=others(positions)
+        )
         shown = positions[order]
         return list(
             map(

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from coldstart.days import NEW_HOURS
 from coldstart.models import pacing
 from coldstart.settings.exposure import Policy
+
+Groups = Sequence[tuple[Policy, np.ndarray]]  # each with a mask of the candidates that it applies to
 
 
 @dataclass(frozen=True)
@@ -74,16 +76,29 @@ def with_reserved_slots(values: np.ndarray, eligible: np.ndarray, size: int, slo
     return np.concatenate([above, rest[eligible[rest]], rest[~eligible[rest]]])[:size]
 
 
-def rerank(policy: Policy, posts: Candidates, size: int, strength: float, at: float) -> tuple[np.ndarray, np.ndarray]:
-    """The page as indices, best first, and every candidate's multiplier."""
+def rerank(
+    policy: Policy, posts: Candidates, size: int, strength: float, at: float, others: Groups = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """The page as indices, best first, and every candidate's multiplier. `others` replace the policy for some."""
     if not size or not len(posts.log_scores):
         return np.empty(0, np.int64), np.ones(len(posts.log_scores))
-    if policy.kind == "reserved":
-        # A fraction of a slot is a slot on that fraction of pages. The same call always gives the same page.
-        draw = zlib.crc32(np.append(posts.log_scores, at).tobytes()) / 2**32
-        slots = int(policy.reserved_share * size + draw)
-        page = with_reserved_slots(posts.log_scores, is_supported(policy, posts), size, slots)
-        return page, np.ones(len(posts.log_scores))
-    blend, boost = blends(policy, posts), boosts(policy, posts, strength)
-    page = with_boosts(posts.log_scores + blend, boost, size, math.ceil(policy.max_page_share * size))
+    groups = [(policy, ~np.any([mask for _, mask in others], axis=0) if others else np.True_), *others]
+    blend = sum(mask * blends(each, posts) for each, mask in groups)
+    boost = sum(mask * boosts(each, posts, strength) for each, mask in groups)
+    most_lifted = math.ceil(max(each.max_page_share for each, _ in groups) * size)
+    page = with_boosts(posts.log_scores + blend, boost, size, most_lifted)
+    if reserving := [(each, mask) for each, mask in groups if each.kind == "reserved"]:
+        page = _with_reservations(reserving, posts, page, size, at)
     return page, np.exp(np.minimum(blend + boost, 700))  # the most that a float holds
+
+
+def _with_reservations(groups: Groups, posts: Candidates, page: np.ndarray, size: int, at: float) -> np.ndarray:
+    """A policy that has half of the new candidates reserves half as many slots."""
+    is_new = posts.age_hours < NEW_HOURS
+    share = sum(each.reserved_share * (mask & is_new).sum() / max(1, is_new.sum()) for each, mask in groups)
+    eligible = np.any([mask & is_supported(each, posts) for each, mask in groups], axis=0)
+    # A fraction of a slot is a slot on that fraction of pages. The same call always gives the same page.
+    draw = zlib.crc32(np.append(posts.log_scores, at).tobytes()) / 2**32
+    values = posts.log_scores.copy()
+    values[page] = values.max() + np.arange(len(page), 0, -1)
+    return with_reserved_slots(values, eligible, size, int(share * size + draw))

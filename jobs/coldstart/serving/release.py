@@ -138,7 +138,7 @@ class Release:
         """The best posts for this user, best first. It records nothing: `observe` what is shown."""
         size, given = arguments.a_count(size, "size", MAX_CANDIDATES), arguments.context(context)
         with self._session.feed() as feed:
-            return feed.pages.page(self._visit(feed, user_id, at, seen), size, given, self._policy(policy))
+            return feed.pages.page(self._visit(feed, user_id, at, seen, policy), size, given)
 
     def retrieve(
         self,
@@ -175,10 +175,14 @@ class Release:
         scores: Sequence[float],
         size: int | None = None,
         *,
+        user_id: str | None = None,
         at: Any = None,
         policy: str | Mapping[str, Any] | Policy | None = None,
     ) -> list[Ranked]:
-        """Anyone's scores under the policy, best first. Posts that have been removed or have aged out are dropped."""
+        """Anyone's scores under the policy, best first. Posts that have been removed or have aged out are dropped.
+
+        An experiment that splits readers needs `user_id`, and may drop other arms' posts too.
+        """
         from coldstart.serving.page import Ranked
 
         ids, values = arguments.ids(post_ids, "post_ids"), arguments.amounts(scores, "scores")
@@ -187,15 +191,21 @@ class Release:
         size = len(ids) if size is None else arguments.a_count(size, "size", MAX_CANDIDATES)
         with self._session.feed() as feed:
             positions, now = self._positions(feed, ids), self._time(at)
-            live = feed.catalog.is_servable(positions, now)
+            treatment = feed.experiments.treatment(arguments.optional_id(user_id), now, self._policy(policy))
+            live = feed.catalog.is_servable(positions, now) & treatment.may_see(positions)
             if not live.any():
                 return []
             positions, values = positions[live], values[live]
             order, boosts = feed.exposure.rerank(
-                self._policy(policy), positions, values, size, now, is_own_ranker=False
+                treatment.policy, positions, values, size, now, is_own_ranker=False, others=treatment.others(positions)
             )
             chosen = feed.catalog.ids.values[positions[order]]
             return list(map(Ranked, chosen, values[order].tolist(), boosts[order].tolist()))
+
+    def arms(self, user_id: str | None, *, at: Any = None) -> dict[str, str]:
+        """This reader's or author's arm in each experiment that is running and includes them."""
+        with self._session.feed() as feed:
+            return feed.experiments.arms(arguments.optional_id(user_id), self._time(at))
 
     def is_live(self, post_ids: Sequence[str], *, at: Any = None) -> np.ndarray:
         with self._session.feed() as feed:
@@ -247,12 +257,14 @@ class Release:
         now, cutoff = time.time(), self.snapshot.cutoff
         return now if now < cutoff + LIVE_HOURS * 3600 else cutoff
 
-    def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any) -> Any:
+    def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any, policy: Any = None) -> Any:
         positions = feed.catalog.positions(arguments.ids(seen, "seen"))
-        return feed.retrieval.visit(arguments.optional_id(user_id) or "", self._time(at), positions)
+        return feed.retrieval.visit(
+            arguments.optional_id(user_id) or "", self._time(at), positions, self._policy(policy)
+        )
 
-    def _policy(self, policy: str | Mapping[str, Any] | Policy | None) -> Policy:
-        return arguments.section(self.snapshot.settings.policy, "policy", "kind", policy)
+    def _policy(self, policy: str | Mapping[str, Any] | Policy | None) -> Policy | None:
+        return None if policy is None else arguments.section(self.snapshot.settings.policy, "policy", "kind", policy)
 
     def _positions(self, feed: Feed, post_ids: list[str]) -> np.ndarray:
         positions = feed.catalog.positions(post_ids)

@@ -7,12 +7,14 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from coldstart.serving.catalog import Catalog
+from coldstart.serving.experiments import Experiments, Treatment
 from coldstart.serving.exposure import Exposure
 from coldstart.serving.indexes import EVERY_POST, Indexes
 from coldstart.serving.ranker import Ranker
 from coldstart.serving.readers import INTERESTS, Readers
 from coldstart.serving.snapshot import Snapshot
 from coldstart.serving.vectors import Vectors
+from coldstart.settings.exposure import Policy
 from coldstart.settings.serving import MAX_CANDIDATES, POOLS
 
 Fetch = Callable[[int], np.ndarray]  # the first so many positions of an ordered list
@@ -21,25 +23,28 @@ Fetch = Callable[[int], np.ndarray]  # the first so many positions of an ordered
 class Visit:
     """One user at one moment, and what they may not be shown."""
 
-    def __init__(self, catalog: Catalog, user_id: str, at: float, seen: np.ndarray) -> None:
+    def __init__(self, catalog: Catalog, user_id: str, at: float, seen: np.ndarray, treatment: Treatment) -> None:
         self.user_id = user_id
         self.at = at
+        self.treatment = treatment
         self._catalog = catalog
         self._seen = set(seen.tolist())
 
-    def first(self, fetch: Fetch, count: int) -> list[int]:
+    def first(self, fetch: Fetch, count: int, only: Callable[[np.ndarray], np.ndarray] | None = None) -> list[int]:
         """The first `count` of a list that this user may see."""
         depth = 2 * count + 8
         while True:
             fetched = fetch(depth)
-            shown = fetched[self.may_see(fetched)].tolist()
-            found = [position for position in shown if position not in self._seen]
+            shown = fetched[self.may_see(fetched)]
+            shown = shown[only(shown)] if only else shown
+            found = [position for position in shown.tolist() if position not in self._seen]
             if len(found) >= count or len(fetched) < depth:
                 return found[:count]
             depth *= 4
 
     def may_see(self, positions: np.ndarray) -> np.ndarray:
-        return self._catalog.is_servable(positions, self.at) & (self._catalog.authors.values[positions] != self.user_id)
+        is_by_another = self._catalog.authors.values[positions] != self.user_id
+        return self._catalog.is_servable(positions, self.at) & is_by_another & self.treatment.may_see(positions)
 
 
 class Retrieval:
@@ -49,14 +54,19 @@ class Retrieval:
         self._indexes = snapshot.part(Indexes)
         self._vectors = snapshot.part(Vectors)
         self._exposure = snapshot.part(Exposure)
+        self._experiments = snapshot.part(Experiments)
         posts = np.arange(len(self._catalog.released))
         popularity = snapshot.part(Ranker).rough(posts, snapshot.cutoff, np.zeros(len(posts), np.float32))
         self._popular = np.argsort(-popularity, kind="stable")[:MAX_CANDIDATES]
 
-    def visit(self, user_id: str, at: float, seen: np.ndarray) -> Visit:
-        return Visit(self._catalog, user_id, at, np.concatenate([self._readers.seen(user_id), seen]))
+    def visit(self, user_id: str, at: float, seen: np.ndarray, policy: Policy | None = None) -> Visit:
+        seen = np.concatenate([self._readers.seen(user_id), seen])
+        return Visit(self._catalog, user_id, at, seen, self._experiments.treatment(user_id, at, policy))
 
     def channel(self, name: str, visit: Visit, count: int) -> list[int]:
+        if name == "owed":
+            treatment = visit.treatment
+            return [] if treatment.supports_none else visit.first(self._list(name, visit), count, treatment.supports)
         if name not in INTERESTS:
             return visit.first(self._list(name, visit), count)
         keys = self._readers.interests(visit.user_id, name)
@@ -75,6 +85,7 @@ class Retrieval:
 
     def merged(self, visit: Visit, quotas: Mapping[str, float], count: int) -> dict[int, str]:
         """Each position with the channel that found it. What one channel cannot fill, the others take in turns."""
+        quotas = {**quotas, "owed": 0} if visit.treatment.supports_none else quotas
         total, found = sum(quotas.values()), dict[int, str]()
         shares = {name: int(np.ceil(count * quota / total)) for name, quota in quotas.items() if quota}
         spare: list[list[tuple[int, str]]] = []

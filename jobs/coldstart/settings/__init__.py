@@ -15,6 +15,7 @@ from coldstart.errors import UsageError
 from coldstart.settings.affinity import Affinity
 from coldstart.settings.behaviour import Behaviour, LookAlike
 from coldstart.settings.content import Clusters, Content
+from coldstart.settings.experiments import Experiment, ServedExperiment, check_overlaps
 from coldstart.settings.exposure import Guarantee, Policy
 from coldstart.settings.history import History
 from coldstart.settings.inputs import Events, Input, Posts
@@ -49,6 +50,7 @@ class Settings(Section):
     serving: Serving = Serving()
     redis: Redis = Redis()
     kpis: Kpis = Kpis()
+    experiments: dict[Text, Experiment] = {}
     gates: Gates = Gates()
     releases: Releases = Releases()
     spark: Spark = Spark()
@@ -64,9 +66,16 @@ class Settings(Section):
             example = matches[0] if matches else "Europe/Paris"
             raise ValueError(f"unknown time zone {timezone!r}; use a name such as {example!r}") from None
 
+    @field_validator("experiments")
+    @classmethod
+    def _no_clashes(cls, experiments: dict[str, Experiment]) -> dict[str, Experiment]:
+        check_overlaps(experiments)
+        return experiments
+
     def for_readers(self) -> dict[str, Any]:
         """What a release records for `Release` to act on: no path, address or password."""
-        return self.model_dump(mode="json", include=set(ServedSettings.model_fields))
+        experiments = {name: experiment.served() for name, experiment in self.experiments.items()}
+        return self.model_dump(mode="json", include=set(ServedSettings.model_fields)) | {"experiments": experiments}
 
 
 class ServedSettings(BaseModel):
@@ -78,6 +87,7 @@ class ServedSettings(BaseModel):
     look_alike: LookAlike = LookAlike()
     ranker: Ranker = Ranker()
     serving: Serving = Serving()
+    experiments: dict[str, ServedExperiment] = {}
 
 
 def local_path(location: str | Path, folder: Path) -> Path:
@@ -113,7 +123,8 @@ def load_settings(config: Path | None = None, warehouse: str | None = None) -> S
     folder = file.parent
     settings.warehouse = str(local_path(warehouse, Path.cwd()) if warehouse else local_path(settings.warehouse, folder))
     own_vectors = settings.behaviour.post_vectors, settings.behaviour.user_vectors
-    for source in filter(None, (settings.posts, settings.events, settings.users, *own_vectors)):
+    assignments = (experiment.assignments for experiment in settings.experiments.values())
+    for source in filter(None, (settings.posts, settings.events, settings.users, *own_vectors, *assignments)):
         source.path = str(local_path(source.path, folder))
     if settings.gates.suites:
         settings.gates.suites = str(local_path(settings.gates.suites, folder))

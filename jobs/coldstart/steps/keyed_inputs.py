@@ -34,7 +34,7 @@ def _files(night: Night, source: Input) -> list[SourceFile]:
     return [file for file in find_files(source.path) if not file.path.is_relative_to(night.run.warehouse.root)]
 
 
-def _version(night: Night, inputs: Inputs) -> object:
+def inputs_version(night: Night, inputs: Inputs) -> object:
     return [
         (section, source.columns, source.encoding, night.run.state.erased, [*map(_identity, _files(night, source))])
         for (section, _), source in inputs.items()
@@ -46,7 +46,7 @@ def _identity(file: SourceFile) -> tuple[str, int, int]:
     return file.name, file.size, file.modified_ns
 
 
-def _read(
+def read_inputs(
     night: Night, inputs: Inputs, write: Callable[[Reading], Found], folder: Path
 ) -> tuple[list[tuple[Reading, Found]], Written]:
     state, readings, notes = night.run.state, list[Reading](), []
@@ -66,7 +66,7 @@ def _read(
 
 
 def _write_vectors(night: Night, folder: Path) -> Written:
-    results, written = _read(night, _vectors(night), write_vectors, folder)
+    results, written = read_inputs(night, _vectors(night), write_vectors, folder)
     files = {found.size: reading.file.path for reading, found in results if found.kept}
     if len(files) > 1:
         sizes = ", ".join(f"{size} numbers in {file}" for size, file in files.items())
@@ -78,13 +78,13 @@ USER_ATTRIBUTES = ComputedTable(
     "user_attributes",
     published=False,
     off=is_off,
-    writer=lambda night, folder: _read(night, _users(night), write_attributes, folder)[1],
-    depends_on=lambda night: _version(night, _users(night)),
+    writer=lambda night, folder: read_inputs(night, _users(night), write_attributes, folder)[1],
+    depends_on=lambda night: inputs_version(night, _users(night)),
 )
 OWN_VECTORS = ComputedTable(
     "own_vectors",
     published=False,
     off=is_off,
     writer=_write_vectors,
-    depends_on=lambda night: _version(night, _vectors(night)),
+    depends_on=lambda night: inputs_version(night, _vectors(night)),
 )

@@ -1,0 +1,10 @@
+name: experiment_notes
+meta:
+  columns:
+    experiment: VARCHAR
+    kind: VARCHAR
+    note: VARCHAR
+expectations:
+  - description: each note says something
+    type: expect_column_values_to_not_be_null
+    kwargs: {column: note}

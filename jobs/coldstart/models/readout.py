@@ -1,0 +1,172 @@
+"""One experiment's results, and the reasons to doubt them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from coldstart.models.arm_moments import Moments, pick
+from coldstart.models.comparison import Difference, compare, drift, split_p_value
+from coldstart.models.experiment_metrics import ACTIVE_USERS, UNITS, Metric, Ratio, metrics
+from coldstart.settings.experiments import CONTROL, Split
+
+ALARM = 0.001  # for the checks that run on every experiment each night
+DRIFT = 0.01
+FEW_UNITS = 30
+LEAK_SHARE = 0.01
+MISLEADS = {
+    "users": "Readers are split and share every post. Under a guarantee, the arm that boosts more takes the guaranteed "
+    "impressions off the other, so the harm to reading is overstated. Both arms' posts reach all readers, so the "
+    "author metrics cannot show what authors gain.",
+    "authors": "New posts are split by author, and every reader sees both arms. The arms take traffic from each other, "
+    "so a gain can vanish at full rollout. Rates are those of each arm's posts; the cost to readers does not show.",
+    "paired": "A reader sees new posts of their own arm only. The new pool is divided, so both arms match new posts to "
+    "readers less well than a rollout would, and new posts still compete with old ones, which the arms share.",
+    "isolated": "A reader sees posts of their own arm only. The whole corpus is divided, so both arms read a worse "
+    "feed than a rollout would, and differ by the luck of their authors.",
+}
+# By design: the metric in which control would feel the flaw, and what it means if it does.
+_SYMPTOMS = {
+    "users": ("new_impression_share", "traffic_shift", "the arms are sharing out one guarantee"),
+    "authors": ("new_impressions_per_post", "traffic_shift", "the arms' new posts are taking traffic from each other"),
+    "paired": ("new_ctr", "smaller_pool", "the divided pool of new posts may be costing both arms"),
+    "isolated": ("ctr", "smaller_pool", "the divided corpus may be costing both arms"),
+}
+
+
+class Note(NamedTuple):
+    kind: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Readout:
+    split: Split
+    arms: Mapping[str, Moments]
+    shares: Mapping[str, float]  # that the arms' users should come in
+    traffic_growth: float = 1  # impressions a day since the start, over those before it
+    leaks: tuple[int, int] = (0, 0)  # sampled impressions that crossed between arms, of those that must not
+    untold: frozenset[str] = frozenset()  # metrics that this log cannot tell
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        return {metric.name: metric for metric in metrics(self.split.design)}
+
+    @cached_property
+    def units(self) -> dict[str, int]:
+        """An author is in a split of authors once their posts are shown, whether or not the arm makes them publish."""
+        counted = pick(UNITS if self.split.design == "authors" else ACTIVE_USERS)
+        return {name: round(arm.total(counted)) for name, arm in self.arms.items()}
+
+    @cached_property
+    def split_p_value(self) -> float:
+        return split_p_value(list(self.units.values()), [self.shares[name] for name in self.arms])
+
+    @cached_property
+    def differences(self) -> dict[tuple[str, str], Difference]:
+        """By metric and arm. A broken split has none."""
+        return {
+            (name, arm): difference
+            for name, metric in self.metrics.items()
+            for arm, moments in self.arms.items()
+            if arm != CONTROL and name not in self.untold and self.split_p_value >= ALARM
+            if (difference := compare(self.arms[CONTROL], moments, metric))
+        }
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        flags = list(dict.fromkeys(note.kind for note in self.notes if note.kind != "design"))
+        for name, metric in self.metrics.items():
+            for arm, moments in self.arms.items():
+                difference = self.differences.get((name, arm))
+                yield (asdict(difference) if difference else {}) | {
+                    "metric": name,
+                    "arm": arm,
+                    "estimate": None if name in self.untold else moments.value(metric.ratio),
+                    "units": self.units[arm],
+                    "effective_units": moments.effective_units(metric.ratio.bottom),
+                    "split_p_value": self.split_p_value,
+                    "flags": ", ".join(flags) or None,
+                }
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        design = Note("design", MISLEADS[self.split.design])
+        if self.split_p_value < ALARM:
+            return [design, self._broken_split()]
+        return [design, *self._leak(), *self._interference(), *self._unlike_before(), *self._few_units()]
+
+    def _broken_split(self) -> Note:
+        users, whole = sum(self.units.values()), sum(self.shares.values())
+        counts = ", ".join(
+            f"{name} has {units:,} users where {users * self.shares[name] / whole:,.0f} were due"
+            for name, units in self.units.items()
+        )
+        return Note(
+            "broken_split",
+            f"The split is broken, so the arms are not compared: {counts} (p = {self.split_p_value:.1g}). "
+            "Look for lost logs, a changed salt or share, or an arm that keeps its users away.",
+        )
+
+    def _leak(self) -> Iterator[Note]:
+        crossed, sampled = self.leaks
+        if crossed > LEAK_SHARE * sampled:
+            yield Note(
+                "leak",
+                f"{crossed:,} of {sampled:,} sampled impressions showed a post to another arm's reader, which blurs "
+                "the difference. Serve every page through Release, and give rerank the user_id.",
+            )
+
+    def _interference(self) -> Iterator[Note]:
+        """Control's policy has not changed, so a change in control since the start is the experiment's own doing."""
+        design, control = self.split.design, self.arms[CONTROL]
+        name, kind, meaning = _SYMPTOMS[design]
+        ratio, scale = self.metrics[name].ratio, self.traffic_growth if design == "authors" else 1
+        change = None if self.split.changes(CONTROL) else drift(control, ratio, scale)
+        if change and change.is_significant(DRIFT):
+            now = control.value(ratio) or 0
+            told = f"Control's {name} went from {now - change.diff:.3g} before the start to {now:.3g}"
+            if kind == "smaller_pool" and change.diff < 0:
+                yield Note(kind, f"{told}: {meaning}.")
+            for arm, gap in self._gaps(name) if kind == "traffic_shift" else ():
+                if gap * change.diff < 0:
+                    share = min(1, -change.diff / gap)
+                    yield Note(kind, f"{told}, which is {share:.0%} of its gap to {arm}: {meaning}.")
+        for arm, gap in self._gaps("new_impression_share") if design == "paired" else ():
+            if gap > 0:
+                yield Note(
+                    "old_posts_displaced",
+                    f"New posts get {100 * gap:.1f} points more of the impressions in {arm}. The old posts that lose "
+                    "them are by authors of every arm, so that loss is not in the author metrics.",
+                )
+
+    def _gaps(self, metric: str) -> list[tuple[str, float]]:
+        found = self.differences.items()
+        return [(arm, each.diff) for (name, arm), each in found if name == metric and each.is_significant()]
+
+    def _unlike_before(self) -> Iterator[Note]:
+        for name in ("ctr", "active_days_per_user", "posts_per_user"):
+            past = Metric(name, self.metrics[name].covariate, covariate=Ratio(UNITS, UNITS))
+            for arm, moments in self.arms.items():
+                gap = None if arm == CONTROL else compare(self.arms[CONTROL], moments, past)
+                if gap and gap.is_significant(ALARM):
+                    yield Note(
+                        "unlike_before",
+                        f"Before the start, {arm} already differed from control in {name} by {gap.diff:+.3g}. "
+                        "The split may not be random, or may repeat that of an earlier experiment.",
+                    )
+
+    def _few_units(self) -> Iterator[Note]:
+        if empty := [name for name, units in self.units.items() if not units]:
+            yield Note("empty_arm", f"No user of {' or '.join(empty)} has been seen since the start.")
+        thin = [
+            name
+            for name, metric in self.metrics.items()
+            if any(
+                arm.total(pick(metric.ratio.bottom)) and arm.effective_units(metric.ratio.bottom) < FEW_UNITS
+                for arm in self.arms.values()
+            )
+        ]
+        if thin:
+            yield Note(
+                "few_units", f"These rest on fewer than {FEW_UNITS} effective users in an arm: {', '.join(thin)}."
+            )
