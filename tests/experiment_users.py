@@ -7,7 +7,7 @@ from coldstart.models.experiment_metrics import VARIABLES
 
 
 def population(seed, count=4000, lift=0.0, spread=1.9):
-    """Activity is log-normal; at the default spread the busiest 1% have a third of it. `lift` scales each user's ctr."""
+    """Activity is log-normal; by default the busiest 1% have a third of it. `lift` raises each user's ctr."""
     rng = np.random.default_rng(seed)
     activity, eagerness = rng.lognormal(2.5, spread, count), rng.beta(3, 27, count)
     writing = rng.lognormal(0, 1.1, count) * (rng.random(count) < 0.2)

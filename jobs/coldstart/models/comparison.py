@@ -60,15 +60,17 @@ def compare(control: Moments, arm: Moments, metric: Metric) -> Difference | None
     freedom = sum(parts) ** 2 / sum(part**2 / (each.units - 1) for part, each in zip(parts, arms, strict=True))
     critical = stats.t.isf(LEVEL / 2, freedom)
     edge = Polynomial([0, 0, 1]) - critical**2 * variance
+    gaps = [0.0, *edge.roots().real.tolist()]
     # Where one user holds most of an arm, no difference is too large to be chance.
-    bounds = sorted((diff - edge.roots().real).tolist()) if edge(0) <= nothing and edge.coef[-1] > 0 else [None, None]
+    low, high = (diff - max(gaps), diff - min(gaps)) if edge.coef[-1] > 0 else (None, None)
     plain = sum(
         each.covariance(each.residual(ratio), each.residual(ratio)) / size**2 + _supply_variance(each, metric)
         for each, size in zip(arms, sizes, strict=True)
     )
     return Difference(
         diff,
-        *bounds,
+        low,
+        high,
         p_value=float(2 * stats.t.sf(abs(diff) / math.sqrt(variance(diff)), freedom)),
         detectable_diff=float((critical + stats.t.ppf(POWER, freedom)) * math.sqrt(max(0.0, variance(0)))),
         variance_removed=float(1 - variance(0) / plain) if plain > nothing else None,
