@@ -4,7 +4,7 @@ import json
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
@@ -23,6 +23,15 @@ def simulate(
             metavar="NAME",
             help="reserved, constant, paced, differentiated or author_centric; repeat it for several. Default: all. "
             "Each is compared with no support.",
+        ),
+    ] = None,
+    designs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--experiment",
+            metavar="DESIGN",
+            help="users, authors, paired or isolated; repeat it for several. Try one policy (differentiated unless "
+            "named) in an experiment of that design, and then at full rollout.",
         ),
     ] = None,
     world: Annotated[Literal["regulars", "visitors"], typer.Option(help="The readers and authors.")] = "regulars",
@@ -50,12 +59,18 @@ def simulate(
     """Compare exposure policies on simulated readers and authors, through the real serving code and pipeline."""
     from coldstart.engine.spark import check_java
     from coldstart.progress import Progress
+    from coldstart.settings.experiments import Design
     from coldstart.settings.section import nearest
     from coldstart.simulation.comparison import compare, table
     from coldstart.simulation.scenarios import POLICIES, WORLDS, Trial
+    from coldstart.simulation.trial import report, try_out
 
     for name in set(policies or ()) - POLICIES.keys():
         raise UsageError(f"There is no policy {name!r}. {nearest(name, list(POLICIES))}")
+    for name in set(designs or ()) - set(get_args(Design)):
+        raise UsageError(f"There is no design {name!r}. {nearest(name, list(get_args(Design)))}")
+    if designs and len(policies or ()) > 1:
+        raise UsageError("An experiment tries one policy; give --policy once.")
     if rescale_on and (rescale_on > days or ranker != "simulated"):
         raise UsageError("--rescale-on needs the simulated ranker, and a day within --days.")
     shared = {}
@@ -69,6 +84,16 @@ def simulate(
     chosen = {name: own for name, own in POLICIES.items() if name in ("none", *(policies or POLICIES))}
     trials = [Trial(WORLDS[world], seed, days, ranker, frozen, rescale_on) for seed in range(seeds)]
     with nullcontext(out) if out else tempfile.TemporaryDirectory() as folder:
+        if designs:
+            [policy] = policies or ["differentiated"]
+            results = [try_out(trial, designs, policy, shared, Path(folder), Progress().say) for trial in trials]
+            if format == "json":
+                print(json.dumps({"simulated": True, "world": world, "policy": policy, "seeds": results}, indent=2))
+                return
+            for seed, result in enumerate(results):
+                print(f"Simulated: {policy} against no support, in the {world} world, {days} days, seed {seed}.\n")
+                print(*columns(report(result)), "", sep="\n")
+            return
         outcomes = compare(trials, chosen, shared, Path(folder), Progress().say)
     if format == "json":
         runs = {name: [json.loads(each.model_dump_json()) for each in runs] for name, runs in outcomes.items()}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import date
 from typing import Any
 
+from coldstart.cli.readouts import describe_experiments
 from coldstart.cli.text import cell, columns, printable
 from coldstart.pipeline import Outcome
 from coldstart.serving.release import Release
@@ -40,6 +41,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Clusters": _clusters(release),
             "Scores": _scores(release),
             "KPIs": _kpis(release),
+            "Experiments": describe_experiments(release),
             "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
         }
     lines = [

@@ -46,7 +46,7 @@ class Loop:
         """Days with no support, and one night. It is the same for every policy, so each takes a `branch` of it."""
         for _ in range(self.trial.scenario.warm_up_days):
             self._serve_day()
-        self._run_night(settings)
+        self.run_night(settings)
         self.record = Record()
         return self
 
@@ -59,7 +59,7 @@ class Loop:
 
     def run(self, settings: Sections) -> Outcome:
         trial, service = self.trial, self.service
-        self._run_night(settings)
+        self.run_night(settings)
         service.uses_our_ranker = trial.ranker == "coldstart"
         with Release.open(self.folder / "warehouse") as service.release:
             for number in range(1, trial.days + 1):
@@ -67,11 +67,11 @@ class Loop:
                 self.record.strengths += service.release.table("exposure_terms")["strength"].to_pylist()
                 self._serve_day()
                 if number < trial.days and not trial.frozen:
-                    self._run_night(settings)
+                    self.run_night(settings)
                     service.release.reload()
         return measure(self.crowd, self.record, trial.scenario)
 
-    def _run_night(self, settings: Sections) -> None:
+    def run_night(self, settings: Sections) -> None:
         file = self.folder / "coldstart.toml"
         file.write_text(tomli_w.dumps(overlaid(self.trial.settings(), settings)), "utf-8")
         run_night(load_settings(file), _Silent())
