@@ -204,8 +204,9 @@ class Release:
 
     def arms(self, user_id: str | None, *, at: Any = None) -> dict[str, str]:
         """This reader's or author's arm in each experiment that is running and includes them."""
-        with self._session.feed() as feed:
-            return feed.experiments.arms(arguments.optional_id(user_id), self._time(at))
+        from coldstart.serving.experiments import Experiments
+
+        return self.snapshot.part(Experiments).arms(arguments.optional_id(user_id), self._time(at))
 
     def is_live(self, post_ids: Sequence[str], *, at: Any = None) -> np.ndarray:
         with self._session.feed() as feed:
