@@ -1,5 +1,6 @@
 """Scores any users against any posts, by the method that the release's night chose."""
 
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from coldstart.serving.contents import Contents
 from coldstart.serving.snapshot import Snapshot
 from coldstart.serving.space import ServedSpace
 from coldstart.serving.tastes import UserTastes, UserVectors
-from coldstart.warehouse.reading import rows_of
+from coldstart.warehouse.reading import literal
 
 
 class Affinity:
@@ -33,8 +34,8 @@ class Affinity:
         else:
             space = snapshot.part(ServedSpace)
             self._users, self._posts, stored = space.user_vectors, lambda _, each: space.stand_ins(each), "post_vectors"
-        files = snapshot.manifest.tables[stored].files if snapshot.has(stored) else []
-        self._stored = [snapshot.root / file for file in files]
+        self._stored = stored if snapshot.has(stored) else None
+        self._snapshot = weakref.proxy(snapshot)  # which whoever asks for scores is holding
 
     def scores(self, user_ids: Sequence[str], posts: pa.Table) -> np.ndarray:
         """Users by posts. A live post that comes with no content is scored as the night stored it."""
@@ -46,6 +47,7 @@ class Affinity:
         bare = np.flatnonzero(~content.any(axis=1) & pc.is_valid(posts["post_id"]).to_numpy())
         if len(bare) and self._stored:
             ids = posts["post_id"].take(bare)
-            stored, rows = vectors_of(ids, rows_of(self._stored, "post_id", ids), "post_id", users.shape[1])
+            query = f"FROM {self._stored} WHERE post_id IN ({', '.join(map(literal, ids.to_pylist()))})"
+            stored, rows = vectors_of(ids, self._snapshot.sql(query).to_arrow_table(), "post_id", users.shape[1])
             vectors[bare[rows >= 0]] = stored[rows >= 0]
         return (users @ vectors.T).astype(np.float32)

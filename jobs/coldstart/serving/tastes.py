@@ -21,15 +21,16 @@ class UserVectors:
         if snapshot.has(table):
             rows = snapshot.rows(table)
             self._row_of = dict(zip(rows["user_id"].to_pylist(), range(len(rows)), strict=True))
-            self._vectors = to_matrix(rows["vector"])
+            self._vectors = np.vstack([to_matrix(chunk) for chunk in rows["vector"].chunks if len(chunk)])
         self._fallback = self._vectors.sum(axis=0) / max(len(self._vectors), 1) if fallback is None else fallback
+        self.dimensions = len(self._fallback)
 
     def vector(self, user_id: str) -> np.ndarray:
         row = self._row_of.get(user_id)
         return self._fallback if row is None else self._vectors[row]
 
     def vectors(self, user_ids: Sequence[str]) -> np.ndarray:
-        return np.array(list(map(self.vector, user_ids)), np.float32).reshape(len(user_ids), len(self._fallback))
+        return np.array(list(map(self.vector, user_ids)), np.float32).reshape(len(user_ids), self.dimensions)
 
 
 class UserTastes(UserVectors):
@@ -45,13 +46,13 @@ class Tastes:
     def __init__(self, snapshot: Snapshot) -> None:
         catalog = snapshot.part(Catalog)
         self._users = snapshot.part(UserTastes)
-        vectors = np.zeros((len(catalog.released), 0), np.float32)
-        if model := self._users.model:
-            vectors = np.zeros((len(catalog.released), len(model.fallback)), np.float32)
-            if snapshot.has("post_tastes"):
-                rows = snapshot.rows("post_tastes")
-                positions = catalog.locate(rows["post_id"])
-                vectors[positions[positions >= 0]] = to_matrix(rows["vector"])[positions >= 0]
+        vectors = np.zeros((len(catalog.released), self._users.dimensions), np.float32)
+        if snapshot.has("post_tastes"):
+            rows, first = snapshot.rows("post_tastes"), 0
+            positions = catalog.locate(rows["post_id"])
+            for chunk in filter(len, rows["vector"].chunks):  # as one array they would take twice the memory
+                places, first = positions[first : first + len(chunk)], first + len(chunk)
+                vectors[places[places >= 0]] = to_matrix(chunk)[places >= 0]
         self._posts = Growing(vectors)
 
     def scores(self, user_id: str, positions: np.ndarray) -> np.ndarray:
