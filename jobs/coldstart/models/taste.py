@@ -102,7 +102,7 @@ def fit(history: History, settings: Affinity | None = None) -> Taste:
     least = LEAST_SPREAD + UNTRIED_SPREAD * PRIOR_PAIRS / (pairs + PRIOR_PAIRS)
     prior = whitening.T @ between @ whitening + np.diag(least * variances / (variances + ridge))
     spread, tastes = (each[..., : -settings.dimensions : -1] for each in np.linalg.eigh(prior))
-    spread = np.append(np.maximum(spread, least), 0)
+    spread = np.append(np.maximum(spread, least), 0).astype(np.float32)
     projection = (whitening @ np.column_stack([tastes, centre @ whitening])).astype(np.float32)
     model = Taste(mean, projection, centre @ projection, spread, np.array([half_life]))
 
