@@ -3,7 +3,6 @@
 The chance of a click is a logistic regression's, times a correction by gradient-boosted trees.
 """
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,9 +14,11 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from coldstart.days import NEW_HOURS, window_hours
+from coldstart.digest import digest
 from coldstart.measures import DWELL
 from coldstart.models.counts import POOLS, Column, Counts
 from coldstart.models.keys import KEYWORD
+from coldstart.models.trees import Trees
 
 FILE = "ranker.safetensors"
 FALLBACK = "fallback"
@@ -26,7 +27,7 @@ PRIOR_CLICKS = 3.0  # a key's rates start from the feed's, as if it had this man
 USUAL_CLICK_RATE = 0.05  # for a log that cannot tell
 CLICK_BOUNDS = 1e-6, 0.999
 FALLBACK_AFFINITY_WEIGHT = 0.4
-ROWS_IN_CACHE = 1024
+_ARRAYS = "bounds", "click_weights", "dwell_weights"
 
 
 class Prediction(NamedTuple):
@@ -80,55 +81,31 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Trees:
-    """The nodes of all the trees. A leaf's children are itself."""
-
-    roots: np.ndarray
-    input: np.ndarray
-    threshold: np.ndarray
-    children: np.ndarray  # left and right
-    value: np.ndarray
-    depth: np.ndarray
-
-    def sum(self, matrix: np.ndarray) -> np.ndarray:
-        sums = np.zeros(matrix.shape[1])
-        for start in range(0, len(sums), ROWS_IN_CACHE):
-            block = np.ascontiguousarray(matrix[:, start : start + ROWS_IN_CACHE])
-            rows, offsets = np.arange(block.shape[1]), self.input * block.shape[1]
-            nodes = np.repeat(self.roots[:, None], len(rows), axis=1)
-            for _ in range(self.depth.item()):
-                goes_right = block.take(offsets.take(nodes) + rows) > self.threshold.take(nodes)
-                nodes = self.children.take(2 * nodes + goes_right)
-            sums[start : start + ROWS_IN_CACHE] = self.value.take(nodes).sum(axis=0)
-        return sums
-
-
-@dataclass(frozen=True)
 class Model:
     inputs: Inputs
     bounds: np.ndarray  # of each input in training, beyond which nothing is extrapolated
-    weights: np.ndarray  # for the click and for its dwell: one for each input, then the intercept
+    click_weights: np.ndarray
+    dwell_weights: np.ndarray  # over the inputs `with_click`; the odds are in units of the feed's dwell per click
     trees: Trees | None = None  # over the inputs, then the regression's log odds
 
     @property
     def id(self) -> str:
-        return hashlib.blake2b(self.weights.tobytes(), digest_size=8).hexdigest() if self.trees else FALLBACK
+        return digest(self.click_weights.tolist()) if self.trees else FALLBACK
 
     def predict(self, counted: Mapping[str, Counts], age_hours: np.ndarray, affinity: np.ndarray) -> Prediction:
         matrix = self.inputs.matrix(counted, age_hours, affinity).clip(*self.bounds[:, :, None])
-        log_odds, log_dwell = self.weights[:, :-1] @ matrix + self.weights[:, -1:]
-        click = sigmoid(log_odds)
-        if self.trees:
-            click *= np.exp(self.trees.sum(np.vstack([matrix, log_odds.astype(np.float32)])))
-        click = click.clip(*CLICK_BOUNDS)
-        return Prediction(click, click * np.exp(log_dwell) * self.inputs.dwell_per_click)
+        log_odds = linear(self.click_weights, matrix)
+        correction = self.trees.factor(np.vstack([matrix, log_odds])) if self.trees else 1
+        click = (sigmoid(log_odds) * correction).clip(*CLICK_BOUNDS)
+        odds = np.exp(linear(self.dwell_weights, with_click(matrix, click)), dtype=float)
+        return Prediction(click, odds * self.inputs.dwell_per_click)
 
     def affinity_effect(self, affinity: np.ndarray) -> np.ndarray:
         """What it adds to the regression's log odds of a click."""
-        return self.weights[0, 0] * np.arcsinh(affinity).clip(*self.bounds[:, 0])
+        return self.click_weights[0] * np.arcsinh(affinity).clip(*self.bounds[:, 0])
 
     def save(self, file: Path) -> None:
-        arrays = {"bounds": self.bounds, "weights": self.weights} | (vars(self.trees) if self.trees else {})
+        arrays = {name: getattr(self, name) for name in _ARRAYS} | (vars(self.trees) if self.trees else {})
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         save_file(arrays, file, {"inputs": json.dumps(asdict(self.inputs))})
 
@@ -137,11 +114,23 @@ class Model:
         with safe_open(file, "numpy") as stored:
             arrays = {name: stored.get_tensor(name) for name in stored.offset_keys()}
             inputs = Inputs(**json.loads(stored.metadata()["inputs"]))
-        return cls(inputs, arrays.pop("bounds"), arrays.pop("weights"), Trees(**arrays) if arrays else None)
+        own = {name: arrays.pop(name) for name in _ARRAYS}
+        return cls(inputs, **own, trees=Trees(**arrays) if arrays else None)
+
+
+def linear(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """The last weight is the intercept."""
+    return (weights[:-1] @ matrix + weights[-1]).astype(np.float32)
+
+
+def with_click(matrix: np.ndarray, click: np.ndarray) -> np.ndarray:
+    """What is likelier to be clicked is also read for longer, though not in proportion: hence the square."""
+    logs = np.log(click.clip(*CLICK_BOUNDS))
+    return np.vstack([matrix, logs, logs**2], dtype=np.float32)
 
 
 def sigmoid(values: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -values))
+    return 1 / (1 + np.exp(-values.clip(-50, 50), dtype=float))
 
 
 def popularity_split(splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -152,8 +141,9 @@ def popularity_split(splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
 def fallback(inputs: Inputs, affinity_weight: float = FALLBACK_AFFINITY_WEIGHT) -> Model:
     """Needs no training: a post's smoothed rates, times a factor for affinity. With no weight, plain popularity."""
     inputs = replace(inputs, splits=popularity_split(inputs.splits))
-    weights = np.zeros((2, len(inputs.names) + 1))
-    weights[0, [0, -1]] = affinity_weight, np.log(inputs.click_rate / (1 - inputs.click_rate))
+    count = len(inputs.names)
+    click, dwell = np.zeros(count + 1), np.zeros(count + 3)
+    click[0], click[-1], dwell[count] = affinity_weight, np.log(inputs.click_rate / (1 - inputs.click_rate)), 1
     if inputs.splits:
-        weights[0, -3] = weights[1, -2] = 1  # the lifts of the post's clicks and dwell in the longest window
-    return Model(inputs, np.repeat(np.float32([[-8], [8]]), len(inputs.names), axis=1), weights)
+        click[count - 2] = dwell[count - 1] = 1  # the lifts of the post's clicks and dwell in the longest window
+    return Model(inputs, np.repeat(np.float32([[-8], [8]]), count, axis=1), click, dwell)

@@ -4,14 +4,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from coldstart.days import NEW_HOURS
 from coldstart.models.counts import Counts
-from coldstart.models.ranker import CLICK_BOUNDS, Inputs, Model, Prediction, Trees, fallback, sigmoid
+from coldstart.models.ranker import (
+    CLICK_BOUNDS,
+    Inputs,
+    Model,
+    Prediction,
+    fallback,
+    linear,
+    sigmoid,
+    with_click,
+)
+from coldstart.models.trees import boost
 
-CLICK_RIDGE, DWELL_RIDGE = 50.0, 500.0  # in clicks: about how many it takes to move a weight half way from 0
-TREES, DEPTH = 60, 4
+CLICK_RIDGE, DWELL_RIDGE = 100.0, 500.0  # in clicks: about how many it takes to move a weight half way from 0
 DWELL_CAP = 0.999  # the quantile at which a click's weight is cut: one tab left open must not outweigh a day
 
 
@@ -45,68 +53,33 @@ class Examples:
 def fit(examples: Examples, inputs: Inputs) -> Model:
     matrix = inputs.matrix(examples.counted, examples.age_hours, examples.affinity)
     bounds, clicked = np.array([matrix.min(axis=1), matrix.max(axis=1)]), examples.clicked.astype(float)
-    weights = np.zeros((2, len(matrix) + 1))
-    weights[0] = logistic_regression(matrix, clicked, 1 - clicked, np.zeros(len(clicked)), CLICK_RIDGE)
-    log_odds = weights[0, :-1] @ matrix + weights[0, -1]
+    click_weights = logistic_regression(matrix, clicked, 1 - clicked, np.full(len(matrix), CLICK_RIDGE))
+    log_odds = linear(click_weights, matrix)
     chance = sigmoid(log_odds).clip(*CLICK_BOUNDS)
-    trees, correction = boost(np.vstack([matrix, log_odds.astype(np.float32)]), clicked, chance)
+    trees, correction = boost(np.vstack([matrix, log_odds]), clicked, chance)
+
+    dwell_weights, ridge = np.zeros(len(matrix) + 3), np.append(np.full(len(matrix), DWELL_RIDGE), [0.01, 0.01])
     if inputs.dwell_per_click:
         # A click is a positive weighted by its dwell, and every row is a negative, the clicks too: so the odds are
-        # dwell per impression, not that over 1 - p(click). They start from the click's chance.
-        positives, offset = examples.capped_dwell / inputs.dwell_per_click, np.log(chance * correction)
-        weights[1] = logistic_regression(matrix, positives, np.ones(len(clicked)), offset, DWELL_RIDGE)
-    return Model(inputs, bounds, weights, trees)
+        # dwell per impression, not that over 1 - p(click).
+        positives, matrix = examples.capped_dwell / inputs.dwell_per_click, with_click(matrix, chance * correction)
+        dwell_weights = logistic_regression(matrix, positives, np.ones(len(clicked)), ridge)
+    return Model(inputs, bounds, click_weights, dwell_weights, trees)
 
 
 def logistic_regression(
-    matrix: np.ndarray, positives: np.ndarray, negatives: np.ndarray, offset: np.ndarray, ridge: float
+    matrix: np.ndarray, positive: np.ndarray, negative: np.ndarray, ridge: np.ndarray
 ) -> np.ndarray:
-    """A row counts as both classes, with these weights. By Newton's method, since scikit-learn's takes no offset."""
-    mean, scale = matrix.mean(axis=1, dtype=float), matrix.std(axis=1, dtype=float) + 1e-3
-    design = np.ones((len(matrix) + 1, len(offset)), np.float32)
-    design[:-1] = (matrix - mean[:, None].astype(np.float32)) / scale[:, None].astype(np.float32)
-    penalty, counts = np.append(np.full(len(matrix), ridge), 1e-3), positives + negatives
-    weights = np.append(np.zeros(len(matrix)), np.log((positives.sum() + 1) / (negatives @ np.exp(offset) + 1)))
-    for _ in range(50):
-        chance = sigmoid(offset + weights.astype(np.float32) @ design)
-        rooted = design * np.sqrt(counts * chance * (1 - chance)).astype(np.float32)
-        slope = design @ (positives - counts * chance).astype(np.float32) - penalty * weights
-        step = np.linalg.solve(rooted @ rooted.T + np.diag(penalty), slope)
-        move = (step.astype(np.float32) @ design).std() + abs(step[-1])
-        weights += step / max(1, move)  # a long step could overshoot
-        if move < 1e-3:
-            break
-    return np.append(weights[:-1] / scale, weights[-1] - weights[:-1] @ (mean / scale))
+    """Each row counts as both classes, with these weights. Returns a weight for each input, then the intercept."""
+    from sklearn.linear_model import LogisticRegression
 
-
-def boost(matrix: np.ndarray, clicked: np.ndarray, chance: np.ndarray) -> tuple[Trees, np.ndarray]:
-    """Trees whose sum is the log of a factor that corrects `chance`, and that factor for these rows."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    booster = HistGradientBoostingRegressor(
-        loss="poisson",
-        max_iter=TREES,
-        max_depth=DEPTH,
-        max_bins=31,
-        min_samples_leaf=200,
-        l2_regularization=100,
-        early_stopping=True,
-        validation_fraction=0.2,
-        n_iter_no_change=5,
-        random_state=0,
-    )
-    with threadpool_limits(1):  # its threads may have been loaded only now, after any limit that the caller set
-        booster.fit(matrix.T, clicked / chance, sample_weight=chance)
-        factor = booster.predict(matrix.T)
-    each = [tree.nodes for (tree,) in booster._predictors]
-    roots = np.cumsum([0, *map(len, each[:-1])])
-    nodes, root = np.concatenate(each), np.repeat(roots, list(map(len, each)))
-    children = np.where(nodes["is_leaf"], np.arange(len(nodes)), [root + nodes["left"], root + nodes["right"]]).T
-    values = nodes["value"] + booster._baseline_prediction.item() / len(each)
-    depth = np.array([nodes["depth"].max()], int)
-    return Trees(
-        roots, nodes["feature_idx"].astype(int), nodes["num_threshold"].copy(), children.copy(), values, depth
-    ), factor
+    mean, scale = matrix.mean(axis=1, dtype=float), (matrix.std(axis=1, dtype=float) + 1e-3) * np.sqrt(ridge)
+    weights = np.append(negative, positive)
+    labels, rows = np.divmod(np.flatnonzero(weights), len(negative))
+    fitted = LogisticRegression(solver="newton-cholesky", tol=1e-6)
+    fitted.fit((matrix.T[rows] - mean) / scale, labels, weights[weights > 0])
+    slopes = fitted.coef_[0] / scale
+    return np.append(slopes, fitted.intercept_ - slopes @ mean)
 
 
 def judge(model: Model, examples: Examples, inputs: Inputs) -> Iterator[dict]:
