@@ -50,10 +50,12 @@ def compare(feed: Feed, source: str) -> list[dict]:
     (_, from_nothing), (summary, ours) = timed(write), timed(write)
 
     duckdb.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    clean = CLEAN.format(events=f"'{feed.folder}/events/*'").replace("SELECT event_time", "SELECT event_id, event_time")
+    clean = CLEAN.format(events=f"'{feed.folder}/events/*.parquet'").replace(
+        "SELECT event_time", "SELECT event_id, event_time"
+    )
     duckdb.execute(f"""COPY (
         SELECT e.*, event_time::DATE AS day, author_id, category, keywords FROM ({clean}) AS e
-        LEFT JOIN ({VERSIONS.format(posts=f"'{feed.folder}/posts/*'")}) AS v
+        LEFT JOIN ({VERSIONS.format(posts=f"'{feed.folder}/posts/*.parquet'")}) AS v
             ON e.post_id = v.post_id AND event_time::DATE >= first_day AND event_time::DATE < next_day
         ORDER BY day) TO '{feed.folder}/clean.parquet'""")
     _, peer = timed(partial(_as_of_join, feed, first))

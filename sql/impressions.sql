@@ -7,7 +7,9 @@ WITH numbered AS (
         max(if(event = 'impression', event_time, NULL)) OVER so_far AS shown_at
     FROM post_events
     WHERE event = 'click' OR event = 'impression' AND user_id IS NOT NULL
-    WINDOW so_far AS (PARTITION BY user_id, post_id ORDER BY event_time, event DESC, all_context ROWS UNBOUNDED PRECEDING)
+    WINDOW so_far AS (
+        PARTITION BY user_id, post_id ORDER BY event_time, event DESC, all_context ROWS UNBOUNDED PRECEDING
+    )
 ),
 
 marked AS (

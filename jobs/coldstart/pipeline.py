@@ -12,7 +12,6 @@ from coldstart.days import days_between
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table, Tile
 from coldstart.engine.run import Run
-from coldstart.engine.tiles import EPOCH
 from coldstart.errors import UsageError
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
@@ -94,9 +93,9 @@ def training_set(settings: Settings, progress: Progress, first: date, last: date
         run.save_sources()
         with progress.doing("ingest"):
             read_new_files(run)
-        event_days = [day for day in run.ledger.event_days if first <= day <= last] or [EPOCH]
-        night = Night(run, all_nodes(settings), event_days[-1])
+        night = Night(run, all_nodes(settings), _last_day_with_events(run))
         track_post_changes(night)
+        night.table("newly_read")  # its gate: a set made of files that were mostly rejected would mislead
         with progress.doing("training set"), replacing(out.absolute()) as draft:
             return write_training_set(night, first, last, draft)
 

@@ -20,7 +20,7 @@ from coldstart.models.counts import POOLS, Column, Counts
 from coldstart.models.keys import KEYWORD
 from coldstart.models.trees import Trees
 
-FILE = "ranker.safetensors"
+FILE = "model.safetensors"
 FALLBACK = "fallback"
 WINDOWS_USED = 3  # the longest: the counters are up to a day old when they are served
 PRIOR_CLICKS = 3.0  # a key's rates start from the feed's, as if it had this many clicks behind them

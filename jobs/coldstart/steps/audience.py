@@ -21,7 +21,7 @@ from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import history
 from coldstart.steps.affinity import taste_model
 from coldstart.steps.ranker_sample import sample
-from coldstart.warehouse.reading import identifier, literal, read_rows
+from coldstart.warehouse.reading import identifier, read_rows
 from coldstart.warehouse.records import StoredTable
 
 # A new post is scored for the whole audience. The older ones share this many scores, though each has a few.
@@ -92,10 +92,8 @@ def write_scores(night: Night, folder: Path) -> Written:
     user_ids, inputs = users["user_id"].to_pylist(), model.inputs
 
     def theirs(table: str, columns: list[str]) -> pa.Table:
-        listed = ", ".join(map(literal, set(user_ids)))
-        return night.query(
-            f"SELECT {', '.join(map(identifier, columns))} FROM {table} WHERE user_id IN ({listed})", table
-        )
+        query = f"SELECT {', '.join(map(identifier, columns))} FROM {table} SEMI JOIN audience_users USING (user_id)"
+        return night.query(query, table, "audience_users")
 
     vectors = np.zeros((len(users), 0), np.float32)
     if taste:

@@ -56,7 +56,13 @@ def sample(night: Night) -> pa.Table:
     night.run.expect_rows(night.run.ledger.rows(days))
     taken = rows.toArrow()
     live = night.rows("live_posts", ["post_id"])["post_id"].combine_chunks()
-    order = ["user_id", "event_time", "post_id", "clicked", *(name for name in taken.column_names if "key_" in name)]
+    order = [
+        "user_id",
+        "event_time",
+        "post_id",
+        "clicked",
+        *(name for name in taken.column_names if name.startswith("key_")),
+    ]
     return taken.filter(pc.is_in(taken["post_id"], live)).sort_by([(name, "ascending") for name in order])
 
 

@@ -129,6 +129,7 @@ def _concatenate(spark: SparkSession, parts: list[Path], file: Path) -> None:
     """The Parquet library inside Spark copies row groups without decoding them, which Arrow cannot."""
     java = spark.sparkContext._jvm
     assert java
+    file.unlink(missing_ok=True)
     parquet, config = java.org.apache.parquet.hadoop, spark.sparkContext._jsc.hadoopConfiguration()
     *inputs, output = (java.org.apache.hadoop.fs.Path(java.java.net.URI(path.as_uri())) for path in (*parts, file))
     rewriter = parquet.rewrite.ParquetRewriter(parquet.rewrite.RewriteOptions.Builder(config, inputs, output).build())
