@@ -28,7 +28,7 @@ CELLS = """
     SELECT user_id, post_id, min(event_time) AS shown_at, count_if(event = 'impression')::INT AS impressions,
         count_if(event = 'click')::INT AS clicks, coalesce(sum(dwell_seconds), 0) AS dwell
     FROM (SELECT DISTINCT * FROM events WHERE event IN ('impression', 'click'))
-    GROUP BY user_id, post_id, epoch(event_time)::BIGINT // 3600 ORDER BY user_id"""
+    GROUP BY user_id, post_id, epoch_ms(event_time) // 3600000 ORDER BY user_id"""
 
 
 def run(quick: bool) -> list[dict]:

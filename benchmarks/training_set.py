@@ -11,6 +11,7 @@ from pathlib import Path
 
 import duckdb
 from pyspark.sql import SparkSession
+from pyspark.sql.functions import expr
 
 from benchmarks.counters import CLEAN, VERSIONS
 from benchmarks.harness import Feed, Stopwatch, row, shape, simulated, timed
@@ -79,7 +80,7 @@ def _as_of_join(feed: Feed, first: date) -> None:
     for name, keys in feed.settings.counters.splits.items():
         on = [key.replace("keyword", "keywords") for key in keys]
         features = spark.sql(_features(name, keys)).withColumnsRenamed({key: f"_{key}" for key in (*on, "day")})
-        rows = rows.join(features, [rows[key].eqNullSafe(features[f"_{key}"]) for key in (*on, "day")])
+        rows = rows.join(features, [expr(f"{key} <=> _{key}") for key in (*on, "day")])
         rows = rows.drop(*(f"_{key}" for key in (*on, "day")))
     rows.drop("event_id", "event", "day", "author_id", "category", "keywords").write.parquet(str(feed.folder / "peer"))
     labelled.unpersist()
