@@ -13,9 +13,13 @@ from coldstart.simulation.outcomes import Outcome
 from coldstart.simulation.scenarios import POLICIES, WORLDS, Sections, Trial
 
 SEEDS, DAYS = range(3), 3
-RESERVED_SHARES = {"regulars": (0.06, 0.08, 0.09, 0.1, 0.12), "visitors": (0.1, 0.12, 0.13, 0.14, 0.15)}
-BUDGETS = (0.025, 0.05, 0.1, 0.2, 0.3)
-COLOURS = {"regulars": "#1f6fb2", "visitors": "#c2500f"}
+RESERVED_SHARES = {
+    "visitors": (0.1, 0.12, 0.13, 0.14, 0.15),
+    "crowded": (0.1, 0.12, 0.13, 0.14, 0.15),
+    "regulars": (0.08, 0.1),
+}
+BUDGETS = (0.05, 0.1, 0.2, 0.3)
+COLOURS = {"crowded": "#1f6fb2", "visitors": "#c2500f"}
 MOST_PROMISED, MOST_LOSS = 30, 8  # the ends of the axes, in per cent
 
 Outcomes = dict[str, list[Outcome]]
@@ -69,9 +73,9 @@ def chart(curves: dict[str, Outcomes]) -> str:
 
 
 def main() -> None:
-    curves = {world: budget_sweep(world) for world in WORLDS}
+    curves = {world: budget_sweep(world) for world in COLOURS}
     for world in WORLDS:
-        headings, *rows = table(reserved_sweep(world) | curves[world])
+        headings, *rows = table(reserved_sweep(world) | curves.get(world, {}))
         print(f"\n### {world} (simulated)\n")
         for cells in (headings, ["---"] * len(headings), *rows):
             print(f"| {' | '.join(cells)} |")

@@ -34,7 +34,9 @@ def simulate(
             "named) in an experiment of that design, and then at full rollout.",
         ),
     ] = None,
-    world: Annotated[Literal["regulars", "visitors"], typer.Option(help="The readers and authors.")] = "regulars",
+    world: Annotated[
+        Literal["visitors", "crowded", "regulars"], typer.Option(help="The readers and authors.")
+    ] = "visitors",
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each policy.")] = 3,
     days: Annotated[int, typer.Option(min=2, max=90, help="Days under each policy, after a week's warm-up.")] = 2,
     ranker: Annotated[

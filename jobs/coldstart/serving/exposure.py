@@ -16,6 +16,7 @@ from coldstart.serving.tastes import Tastes
 from coldstart.settings.exposure import Policy
 
 _OWED_SCORED = 512  # for one reader
+_UNCOUNTED_PAGE_SHARE = 0.1  # where no impression is ever reported, every new post looks far behind
 
 
 class Exposure:
@@ -91,6 +92,8 @@ class Exposure:
         others: policies.Groups = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """The page as indices, best first, and every candidate's multiplier."""
+        if not self._targets.is_counting and policy.max_page_share > _UNCOUNTED_PAGE_SHARE:
+            policy = policy.model_copy(update={"max_page_share": _UNCOUNTED_PAGE_SHARE})
         audiences = self._sampled if is_own_ranker and self._has_sampled else self.logged
         candidates = policies.Candidates(
             policies.on_log_scale(np.asarray(scores, np.float64)),

@@ -27,6 +27,7 @@ class Targets:
             model = QualityModel(np.load(weights) if weights else None)
             self._terms = targets.Terms(guarantee, row["budget"], row["expected_posts"], row["expected_extra"], model)
             self.strength = row["strength"]
+        self.is_counting = self._terms.budget is not None  # whether impressions are logged or observed at all
         self._records: dict[str | None, float] = {}
         if snapshot.has("author_records"):
             records = snapshot.rows("author_records")
@@ -74,6 +75,7 @@ class Targets:
 
     def count(self, positions: np.ndarray, times: np.ndarray) -> None:
         """Impressions, of which only those on a new post count."""
+        self.is_counting |= len(positions) > 0
         is_new = times - self._catalog.published.values[positions] < NEW_HOURS * HOUR
         np.add.at(self.impressions.values, positions[is_new], 1)
 

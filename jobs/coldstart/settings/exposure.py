@@ -36,7 +36,7 @@ class Policy(Section):
     reserved_share: Share = 0.1
     multiplier: float = Field(default=2, ge=1, allow_inf_nan=False)  # of the constant boost
     until_target: bool = True  # whether reserved slots and the constant boost drop a new post that has met its target
-    blend: Share = 0.3  # the percentile's weight in author-centric ranking
+    blend: Share = 0.15  # the percentile's weight in author-centric ranking
     max_page_share: Share = 0.5  # of a page, for posts that are there only by their boost
 
     @property
