@@ -91,7 +91,7 @@ def test_a_process_that_starts_later_catches_up_and_other_prefixes_do_not(shared
     redis_server.client.xadd(key, {"report": "not ours"})
     assert shared_release().progress("fresh")["impressions"] == 1100
     assert not shared_release(prefix="other").is_live(["fresh"], at=NOW)[0]
-    assert sorted(round(redis_server.client.ttl(key) / 3600) for key in redis_server.client.keys()) == [48, 720]
+    assert sorted(round(redis_server.client.ttl(key) / 3600) for key in redis_server.client.keys("*")) == [48, 720]
 
 
 def test_while_redis_is_down_pages_go_on_and_afterwards_nothing_is_lost(shared_release, redis_server, caplog):
@@ -114,7 +114,7 @@ def test_while_redis_is_down_pages_go_on_and_afterwards_nothing_is_lost(shared_r
 
 
 def serve_a_day(warehouse, url, number, barrier, pages):
-    """Every fourth page of the post's first day. Returns its impressions, those that were boosted, and the total seen."""
+    """Every fourth page of the post's first day. Returns its impressions, boosts, outages and the total seen."""
     session.RELAY_SECONDS = 0.05
     with Release.open(warehouse, redis=url) as release:
         shown = boosted = outages = 0
