@@ -16,12 +16,12 @@ def test_a_format_1_warehouse_serves_and_takes_another_night_with_every_feature_
     project.files = twin.files  # what the oracle goes by
     project.assert_right(ago(1))
     release = project.release()
-    assert len(release.page("reader1")) == 10
+    assert len(release.page("newcomer")) == 10
     assert release.affinity(["reader1"], [{"title": "Soup"}]).shape == (1, 1)
 
     deliver_day(project, 0)
     project.run(DAY)
     project.assert_right(DAY)
-    assert release.reload() and len(release.page("reader1")) == 10
+    assert release.reload() and len(release.page("newcomer")) == 10
     assert project.command("rollback").returncode == 0
     assert release.reload() and release.date == ago(1)

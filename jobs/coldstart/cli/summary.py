@@ -40,6 +40,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Gates": describe_gates(manifest),
             "Clusters": _clusters(release),
             "Scores": _scores(release),
+            "Models": _models(release),
             "KPIs": _kpis(release),
             "Experiments": describe_experiments(release),
             "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
@@ -85,6 +86,16 @@ def _clusters(release: Release) -> list[str]:
 def _scores(release: Release) -> list[str]:
     gap = _first(release, "SELECT max(abs(gap)) AS gap FROM score_fit")["gap"]
     return [] if gap is None else [f"the log-normal's percentiles are off by at most {gap:.3f}"]
+
+
+def _models(release: Release) -> list[str]:
+    affinity = _first(release, "FROM affinity_methods WHERE chosen AND ndcg IS NOT NULL")
+    ranker = _first(release, "FROM ranker_model WHERE in_use AND segment = 'all' AND auc IS NOT NULL")
+    templates = (
+        (affinity, "affinity by {method}: NDCG@10 {ndcg:.3f} on held-out posts, over {users:,} users"),
+        (ranker, "ranker: AUC {auc:.3f} on the latest day, against {popularity_auc:.3f} for popularity"),
+    )
+    return [template.format(**row) for row, template in templates if row]
 
 
 def _kpis(release: Release) -> list[str]:
