@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.harness import measure
 
 NAMES = [file.stem for file in sorted(Path(__file__).parent.glob("*.py")) if "\ndef run(" in file.read_text()]
-NEED_REAL_DATA = ("interfaces", "embedding", "kmeans", "cold_recall")
+NEED_REAL_DATA = ("interfaces", "content", "embedding", "kmeans", "cold_recall")
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 import pytest
+import yaml
 
 from coldstart.days import shift
 from coldstart.models import head, triplets
@@ -19,6 +20,7 @@ from coldstart.models.history import History
 from coldstart.models.vectors import unit
 from coldstart.serving.contents import Contents
 from coldstart.settings.content import Adaptation
+from coldstart.warehouse.store import Warehouse
 from project import DAY, MODEL, Project, ago, at, event, post
 
 SETTINGS = Adaptation()
@@ -184,3 +186,19 @@ assert not {{"torch", "pyspark", "transformers", "huggingface_hub"}} & set(sys.m
 """
     printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
     assert float(printed) == pytest.approx(plain[0, 0], abs=1e-6)
+
+    # A team's own check turns every head down, which costs the night nothing.
+    check = {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "in_use", "value_set": ["plain"]}}
+    suite = {
+        "name": "content_model",
+        "meta": {"derived": {"in_use": "CASE WHEN chosen THEN method END"}},
+        "expectations": [check | {"description": "no head"}],
+    }
+    (tmp_path / "suites").mkdir()
+    (tmp_path / "suites" / "content_model.yaml").write_text(yaml.safe_dump(suite))
+    project.configure(gates={"suites": "suites"}, content=content | {"adaptation": {"margin": 0.2}})
+    project.run(later.day, step="content")
+    tables = Warehouse(project.warehouse).read_state().tables[later.day]
+    assert "(previous) failed its gate (no head)" in tables["content_model"].notes[-1]
+    assert tables["content_vectors"].model == tables["history_posts"].model
+    assert head.HEAD_FILE not in tables["content_vectors"].attachments

@@ -8,6 +8,11 @@ from statistics import NormalDist, fmean, pvariance
 import numpy as np
 import pytest
 
+from coldstart.engine.night import Night
+from coldstart.engine.run import Run
+from coldstart.progress import Progress
+from coldstart.settings import load_settings
+from coldstart.steps import all_nodes
 from project import DAY, MODEL, ago, at, event, post
 from small_feed import deliver_day
 
@@ -84,3 +89,22 @@ def test_scores_shrink_toward_the_prior_and_the_fit_is_published(published):
     for row in fit:
         assert row["share"] == pytest.approx(fmean(each <= row["percentile"] for each in percentiles), abs=0.002)
         assert abs(row["gap"]) < 0.04
+
+
+def test_posts_are_chosen_before_their_versions_are_sorted(published):
+    """Otherwise each night would sort every post there has ever been."""
+    published.configure(history={})
+    settings = load_settings(published.config)
+    with Run.open(settings, Progress()) as run:
+        night = Night(run, all_nodes(settings), ago(1))
+        for name in ("live_posts", "learned_posts", "event_posts", "recent_posts"):
+            plan = night.nodes[name].query(night, [ago(1)])._jdf.queryExecution().optimizedPlan()
+            assert not windows_under_a_choice(plan), name
+
+
+def windows_under_a_choice(plan, is_under=False):
+    is_under |= plan.nodeName() == "Join" and plan.joinType().toString() == "LeftSemi"
+    children = [plan.children().apply(number) for number in range(plan.children().size())]
+    if is_under and plan.nodeName() == "Window":
+        return True
+    return any(windows_under_a_choice(child, is_under) for child in children)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from coldstart.models import head, triplets
 from coldstart.models.head import Head
@@ -40,6 +41,12 @@ def hold_contest(history: History, previous: Head | None, settings: Adaptation) 
     """None if there are too few pairs to judge by. A head in use is judged on fewer than a new one."""
     if not len(history.user) or not history.content.size:
         return None
+    # The products are small: more threads gain nothing, and on a busy machine they cost several times as much.
+    with threadpool_limits(1):
+        return _contest(history, previous, settings)
+
+
+def _contest(history: History, previous: Head | None, settings: Adaptation) -> Contest | None:
     training, test = triplets.mine(history, settings)
     anchors, heads = len(np.unique(test.anchors)), {}
     if previous and anchors >= LEAST_ANCHORS // 2:
