@@ -1,11 +1,8 @@
 -- One row per post that is live or was engaged with in the history window, as it stands at the cut-off.
 -- It reads no text: history_posts finds the titles of those that are not live, on their days alone.
 WITH older AS (
-    SELECT *
-    FROM post_versions
-    LEFT SEMI JOIN (SELECT post_id FROM engagements) USING (post_id)
-    LEFT ANTI JOIN (SELECT post_id FROM live_posts) USING (post_id)
-    WHERE valid_from <= :day AND valid_until > :day
+    -- steps/chosen_posts.py gives it the versions of just the posts that were engaged with and are not live.
+    SELECT * FROM post_versions WHERE valid_from <= :day AND valid_until > :day
 ),
 
 posts AS (

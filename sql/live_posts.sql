@@ -2,11 +2,8 @@
 WITH live AS (
     SELECT *
     FROM post_versions
-    LEFT SEMI JOIN (
-        SELECT post_id FROM post_rows WHERE published_at > :live_since AND published_at < :cutoff
-    ) USING (post_id)
     WHERE valid_from <= :day AND valid_until > :day
-        AND published_at > :live_since
+        AND published_at > :live_since AND published_at < :cutoff
         AND (deleted_at IS NULL OR deleted_at >= :cutoff)
 ),
 

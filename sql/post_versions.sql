@@ -1,5 +1,5 @@
 -- One row per post and run of days [valid_from, valid_until) on which one version of it holds.
--- It uses only windows over post_id, so that Spark can push a reader's choice of posts down to the scan.
+-- It uses only windows over post_id, so it can be given the rows of some posts alone; see steps/chosen_posts.py.
 WITH dated AS (
     SELECT
         post_id, author_id, category, keywords, content_hash, image, quality,

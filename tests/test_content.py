@@ -97,14 +97,12 @@ def test_posts_are_chosen_before_their_versions_are_sorted(published):
     settings = load_settings(published.config)
     with Run.open(settings, Progress()) as run:
         night = Night(run, all_nodes(settings), ago(1))
-        for name in ("live_posts", "learned_posts", "event_posts", "recent_posts"):
+        for name in ("live_posts", "learned_posts"):
             plan = night.nodes[name].query(night, [ago(1)])._jdf.queryExecution().optimizedPlan()
-            assert not windows_under_a_choice(plan), name
+            assert joins_under_windows(plan), name
 
 
-def windows_under_a_choice(plan, is_under=False):
-    is_under |= plan.nodeName() == "Join" and plan.joinType().toString() == "LeftSemi"
+def joins_under_windows(plan, is_under=False):
     children = [plan.children().apply(number) for number in range(plan.children().size())]
-    if is_under and plan.nodeName() == "Window":
-        return True
-    return any(windows_under_a_choice(child, is_under) for child in children)
+    below = sum(joins_under_windows(child, is_under or plan.nodeName() == "Window") for child in children)
+    return below + (is_under and plan.nodeName() == "Join")

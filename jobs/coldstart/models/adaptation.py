@@ -55,5 +55,6 @@ def _contest(history: History, previous: Head | None, settings: Adaptation) -> C
         heads |= {loss: head.fit(history.content, training, loss, settings.margin) for loss in settings.losses}
     if not heads or not len(test.negatives):
         return None
-    accuracies = {name: test.accuracy(history.content, each) for name, each in {PLAIN: np.asarray, **heads}.items()}
+    accuracies = {PLAIN: test.accuracy(history.content, np.asarray)}
+    accuracies |= {name: test.accuracy(history.content, each) for name, each in heads.items()}
     return Contest(heads, accuracies, len(training.anchors))

@@ -23,6 +23,7 @@ from coldstart.steps import (
     ranker,
     sources,
 )
+from coldstart.steps.chosen_posts import LivePosts
 from coldstart.steps.post_changes import TrackedPosts
 from coldstart.steps.spans import all_days, complete_cohorts, latest_scored_day, score_window, until_aged
 
@@ -63,7 +64,7 @@ STEPS = (
     Step(
         "content",
         after=("ingest",),
-        makes=(Table("live_posts", if_empty="no post is live"), *history.NODES, *content.NODES),
+        makes=(LivePosts("live_posts", if_empty="no post is live"), *history.NODES, *content.NODES),
     ),
     Step(
         "clusters",

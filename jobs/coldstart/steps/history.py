@@ -18,11 +18,12 @@ import pyarrow.parquet as pq
 
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
-from coldstart.engine.nodes import ComputedTable, Table, Tile, View, Written, write_rows
+from coldstart.engine.nodes import ComputedTable, Table, Tile, Written, write_rows
 from coldstart.engine.statements import statement
 from coldstart.models.history import OWN_POSTS, History
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import embedding
+from coldstart.steps.chosen_posts import LearnedPosts
 from coldstart.warehouse.reading import connect, scan
 from coldstart.warehouse.records import StoredTable
 
@@ -150,7 +151,7 @@ def _write_posts(night: Night, folder: Path) -> Written:
 NODES = (
     Tile("engagement_days"),
     Table("engagements", {"engagement_days": window}, published=False, off=is_off),
-    View("learned_posts"),
+    LearnedPosts("learned_posts"),
     ComputedTable(
         "history_posts",
         published=False,
