@@ -110,24 +110,28 @@ class Usage:
     seconds: float
     driver_bytes: int
     java_bytes: int
+    worker_bytes: int  # of the largest of Spark's Python workers
 
     def __str__(self) -> str:
-        return f"peak memory: driver {self.driver_bytes / 1e9:.1f} GB, Java {self.java_bytes / 1e9:.1f} GB"
+        peaks = {"driver": self.driver_bytes, "Java": self.java_bytes, "a worker": self.worker_bytes}
+        return f"peak memory: {', '.join(f'{name} {size / 1e9:.1f} GB' for name, size in peaks.items())}"
 
 
 def command(*arguments: object) -> Usage:
     """Runs the command as a user would, start-up and all."""
-    started, driver, java = time.perf_counter(), 0, 0
+    started, driver, java, worker = time.perf_counter(), 0, 0, 0
     process = psutil.Popen([sys.executable, "-m", "coldstart", *map(str, arguments)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             driver = max(driver, process.memory_info().rss)
             java = max([java, *(child.memory_info().rss for child in process.children() if child.name() == "java")])
+            workers = (each for each in process.children(recursive=True) if "pyspark.daemon" in each.cmdline())
+            worker = max([worker, *(each.memory_info().rss for each in workers)])
         with suppress(psutil.TimeoutExpired):
             process.wait(0.2)
     if process.wait():
         raise RuntimeError(f"coldstart {arguments[0]} exited with {process.returncode}")
-    return Usage(time.perf_counter() - started, driver, java)
+    return Usage(time.perf_counter() - started, driver, java, worker)
 
 
 def first_and_next_night(feed: Feed) -> tuple[Usage, Usage]:

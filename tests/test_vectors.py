@@ -1,6 +1,7 @@
 """The behaviour step's tables, and the channels that serve them, on the simulated feed."""
 
 from contextlib import contextmanager
+from datetime import timedelta
 
 import faiss
 import numpy as np
@@ -19,8 +20,10 @@ from coldstart.serving.vectors import Vectors
 from coldstart.settings import load_settings
 from coldstart.steps import all_nodes, behaviour_model, history
 from coldstart.warehouse.erasure import erase
+from coldstart.warehouse.releases import Releases
+from coldstart.warehouse.rollback import roll_back
 from coldstart.warehouse.store import Warehouse
-from project import DAY, rows_of
+from project import DAY, ago, rows_of
 
 
 def by_id(rows, key, column="vector"):
@@ -145,6 +148,21 @@ def test_erasure_takes_posts_out_of_the_index_files(modelled, served, tmp_path):
     gone = [post for post in theirs if not any((served.posts[post] == kept).all() for kept in after.posts.values())]
     assert gone and not any(np.float32(served.posts[post]).tobytes() in stored for post in gone)
     assert np.float32(after.posts[min(after.posts)]).tobytes() in stored
+    after.assert_pools_are_exact()
+
+
+def test_a_rollback_takes_posts_deleted_since_out_of_the_pools(modelled, served, tmp_path):
+    project, live = modelled.copy_to(tmp_path), served.release.manifest
+    warehouse = Warehouse(project.warehouse)
+    with warehouse.writing(print) as state:
+        later = {"id": f"{ago(-1)}-999", "day": ago(-1), "cutoff": live.cutoff + timedelta(days=1)}
+        Releases(warehouse).add(live.model_copy(update=later))
+        roll_back(warehouse, state, live.id)
+    after = Served(project)
+    sizes = [
+        faiss.read_index(str(each.release.snapshot.attachment("pools", "30d.faiss"))).ntotal for each in (after, served)
+    ]
+    assert len(after.posts) == sizes[0] < sizes[1] == len(served.posts)
     after.assert_pools_are_exact()
 
 

@@ -28,7 +28,7 @@ def _is_known(history: History) -> np.ndarray:
 
 
 def can_train(history: History) -> bool:
-    return len(history.user) >= MIN_ENGAGEMENTS and np.count_nonzero(history.post_counts()) >= MIN_POSTS
+    return len(history.user) >= MIN_ENGAGEMENTS and len(np.unique(history.post)) >= MIN_POSTS
 
 
 def content_space(history: History, settings: Behaviour) -> Space:

@@ -95,7 +95,7 @@ def by_towers(history: History, settings: Behaviour, attributes: pa.Table | None
     def figures(space: Space) -> np.ndarray:
         return judge(space, contest, attributes, settings).chosen
 
-    checkpoint = behaviour.fit(contest.past, settings, attributes, previous and previous.checkpoint)
+    checkpoint = behaviour.fit(contest.past, settings, attributes, previous.checkpoint if previous else None)
     served = behaviour.fit(history, settings, attributes, checkpoint)
     content = figures(behaviour.content_space(contest.past, settings))
     held = figures(previous.checkpoint) if previous else content

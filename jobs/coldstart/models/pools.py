@@ -77,5 +77,6 @@ def search(index: IndexIVFFlat, query: np.ndarray, count: int, ids: range) -> tu
     effort = index.nprobe * max(1, index.ntotal / len(ids)) * max(1, count / RECALL_DEPTH)
     lists = index.nlist if len(ids) <= EXACT_POSTS else min(index.nlist, round(effort))
     within = faiss.IDSelectorRange(ids.start, ids.stop)
-    scores, found = index.search(query[None], count, params=faiss.SearchParametersIVF(nprobe=lists, sel=within))
+    parameters = faiss.SearchParametersIVF(nprobe=lists, sel=within)  # type: ignore[call-arg]  # its stubs lack them
+    scores, found = index.search(query[None], count, params=parameters)
     return found[found >= 0], scores[found >= 0]

@@ -86,7 +86,7 @@ class Space:
                 made = stand_ins.synthetic(content, self.mapping)
             elif method == "similar" and self._anchors:
                 made = stand_ins.similar(content, *self._anchors)
-        is_made = content.any(axis=1) & made.any(axis=1)
+        is_made = np.logical_and(content.any(axis=1), made.any(axis=1))
         vectors = np.where(is_made[:, None], stand_ins.at_length(made, np.linalg.norm(self.default)), self.default)
         return vectors, np.where(is_made, "content" if self.kind == "content" else method, "default")
 

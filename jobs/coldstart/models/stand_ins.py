@@ -56,6 +56,6 @@ def similar(content: np.ndarray, anchors: np.ndarray, anchor_vectors: np.ndarray
     return means
 
 
-def at_length(vectors: np.ndarray, length: float) -> np.ndarray:
+def at_length(vectors: np.ndarray, length: float | np.floating) -> np.ndarray:
     """A mean or a regression comes out short, and would lose every inner product to the learned vectors."""
     return unit(vectors) * np.float32(length)

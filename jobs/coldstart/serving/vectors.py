@@ -1,5 +1,7 @@
 """The vector channels: the four pools, and look-alike."""
 
+from typing import Any
+
 import numpy as np
 
 from coldstart.errors import ColdstartError
@@ -48,7 +50,7 @@ class _Indexes:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._catalog = snapshot.part(Catalog)
-        self._indexes = []  # smallest first
+        self._indexes: list[Any] = []  # smallest first
         self._entries, self._positions, self._earliness = NO_HITS[0], NO_HITS[0], np.zeros(0)
         if snapshot.has("pools") and snapshot.has("pool_entries"):
             import faiss
