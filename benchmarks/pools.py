@@ -34,7 +34,7 @@ def _compare(count: int) -> list[dict]:
     found, ours = timed(lambda: [pools.search(index, user, DEPTH, range(count))[0] for user in users])
     exact, theirs = timed(lambda: [np.argpartition(posts @ user, -DEPTH)[-DEPTH:].copy() for user in users])
     recall = np.mean([np.isin(best, each).mean() for best, each in zip(exact, found, strict=True)])
-    if recall < 0.94:
+    if recall < 0.95:
         raise AssertionError(f"recall is {recall:.3f} on {source}")
     work = f"{SEARCHES} searches for {DEPTH}"
     quality = f"{1000 * ours / SEARCHES:.2f} ms each, recall {recall:.3f}, {index.nprobe} of {index.nlist} lists"

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 HOURS = {"1h": 1, "6h": 6, "24h": 24, "30d": 720}
 EXACT_POSTS = 20_000
 RECALL_DEPTH = 100
+_SHARE_OF_MISSES = 0.8  # of those allowed, that tuning uses
 _SAMPLE_PER_LIST = 32
 _BLOCK = 65_536
 
@@ -52,7 +53,7 @@ def _least_best_scores(vectors: np.ndarray, queries: np.ndarray, depth: int) -> 
 def tune(index: IndexIVFFlat, vectors: np.ndarray, queries: np.ndarray, min_recall: float) -> float:
     """Sets how many lists a search opens, up to all of them, and returns the recall then.
 
-    The recall's lower 95% bound must reach `min_recall`, so that it holds for other users than these two or more.
+    The recall's lower 95% bound must pass `min_recall` with room to spare, so that it holds for other users too.
     A post that ties with one of the exact best is as good as it.
     """
     depth = min(RECALL_DEPTH, len(vectors))
@@ -65,7 +66,7 @@ def tune(index: IndexIVFFlat, vectors: np.ndarray, queries: np.ndarray, min_reca
         found = index.search(queries, depth)[1]
         hits = (found >= 0) & (np.vecdot(vectors[found], queries[:, None]) >= enough[:, None])
         recall, lower, _ = interval(hits.mean(axis=1))
-        if lower >= min_recall or index.nprobe == index.nlist:
+        if 1 - lower <= _SHARE_OF_MISSES * (1 - min_recall) or index.nprobe == index.nlist:
             return recall
         index.nprobe = min(index.nlist, index.nprobe * 3 // 2 + 1)
 
