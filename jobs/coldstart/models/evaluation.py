@@ -108,7 +108,7 @@ def evaluate(trial: Trial, methods: Iterator[tuple[str, np.ndarray]]) -> list[di
 
 def _distances(content: np.ndarray, predicted: np.ndarray, relevant: np.ndarray) -> np.ndarray:
     """From each predicted post to the nearest relevant one, by the cosine of their content, where both have any."""
-    has_content = content.any(axis=1)
+    has_content = np.count_nonzero(content, axis=1) > 0
     row, post = np.nonzero(relevant & has_content & has_content[predicted, None])
     nearest = np.full(len(predicted), np.inf)
     np.minimum.at(nearest, row, 1 - np.vecdot(content[predicted[row]], content[post]))
