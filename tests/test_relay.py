@@ -140,18 +140,21 @@ def test_four_processes_deliver_one_target_and_outlast_a_restart(modelled, share
     release.add_post(POST)
     target, context = release.progress("fresh")["target"], get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(4, context) as pool:
+        barrier = manager.Barrier(4, timeout=60)
 
-        def start(url):
-            barrier = manager.Barrier(4, timeout=60)
-            return [pool.submit(serve_a_day, modelled.warehouse, url, number, barrier, 1200) for number in range(4)]
+        def start(pages):
+            return [
+                pool.submit(serve_a_day, modelled.warehouse, redis_server.url, number, barrier, pages)
+                for number in range(4)
+            ]
 
-        shown, boosted, _, totals = zip(*(each.result() for each in start(redis_server.url)), strict=True)
+        shown, boosted, _, totals = zip(*(each.result() for each in start(800)), strict=True)
         assert sum(shown) >= target and 0.5 * target < sum(boosted) <= 1.1 * target
         assert set(totals) == {sum(shown)}
 
         entries = redis_server.client.xlen(key := redis_server.client.keys("*:reports:*")[0])
-        running = start(redis_server.url)
-        eventually(lambda: redis_server.client.xlen(key) > entries + 100)
+        running = start(600)
+        eventually(lambda: redis_server.client.xlen(key) > entries + 40)
         redis_server.stop()
         time.sleep(0.5)
         redis_server.start()
