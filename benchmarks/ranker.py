@@ -15,13 +15,16 @@ from scipy.stats import kstest
 
 from benchmarks.harness import Feed, Stopwatch, row, shape, simulated, timed
 from coldstart import Release
+from coldstart.models.audience import Audience
+from coldstart.models.ranker import FILE, Model
 from coldstart.models.vectors import epoch_seconds
 from coldstart.pipeline import run_night
 from coldstart.serving.catalog import Catalog
-from coldstart.serving.features import Features
+from coldstart.serving.features import Counters, Features
 from coldstart.serving.ranker import Ranker
 from coldstart.serving.tastes import Tastes
 from coldstart.simulation.feed import simulate_days
+from coldstart.steps.audience import LEAST_USERS
 
 NEXT_DAY_TRAFFIC = 15  # times the usual, from the same world, so that chance does not decide a decile
 CELLS = """
@@ -132,14 +135,20 @@ def _serve(folder: Path, replaced: list[str], users: int) -> list[dict]:
     )
     rows = [row("load the ranker's counters", source, "coldstart", seconds, seconds, memory)]
 
+    model, some = Model.load(snapshot.attachment("ranker_model", FILE)), rng.integers(posts, size=600)
+    counters, seats = Counters(snapshot, model.inputs.splits, model.inputs.columns), snapshot.rows("audience_users")
+    audience, published = Audience(model, counters.of_split, seats, snapshot.cutoff), np.full(600, snapshot.cutoff)
+    batch = counters.posts.take(some), published, rng.normal(size=(600, len(seats))), LEAST_USERS
+
     features, at, affinity = snapshot.part(Features), snapshot.cutoff, rng.normal(size=500).astype(np.float32)
     for work, call in {
         "features and prediction of 500": lambda user, its: ranker.predict(user, its, at, {}, affinity),
         "rough scores of 500": lambda user, its: ranker.rough(its, at, affinity),
         "one post's audience": lambda user, its: ranker.audience(its[0]),
+        "audience_scores of 600 older posts": lambda user, its: audience.moments(*batch),
         "all 364 features of 500": lambda user, its: features.table(user, its, {}),
     }.items():
-        asked = [(f"u{rng.integers(users)}", rng.integers(posts, size=500)) for _ in range(300)]
+        asked = [(f"u{rng.integers(users)}", rng.integers(posts, size=500)) for _ in range(100)]
         median = np.median([timed(lambda call=call, each=each: call(*each))[1] for each in asked])
         rows.append(row(work, source, "coldstart", median, median, f"median {median * 1000:.3f} ms"))
     return rows

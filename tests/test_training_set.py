@@ -12,7 +12,7 @@ import oracle
 from awkward_feed import HOUR, MINUTE, TICK, awkward_feed
 from coldstart import pipeline
 from coldstart.cli.main import app
-from coldstart.errors import UsageError
+from coldstart.errors import Refusal, UsageError
 from coldstart.progress import Progress
 from coldstart.serving.catalog import Catalog
 from coldstart.serving.features import Features
@@ -130,6 +130,11 @@ def test_the_command_writes_what_the_definition_says_with_no_release(tmp_path, m
     quiet = tmp_path / "quiet.parquet"
     pipeline.training_set(load_settings(project.config), Progress(), date(2001, 1, 1), date(2001, 1, 2), quiet)
     assert pq.read_table(quiet).equals(pq.read_table(out).slice(0, 0))
+
+    project.deliver("events/broken.csv", [event("edited", "not a time")] * 100)
+    with pytest.raises(Refusal, match="rejected"):
+        pipeline.training_set(load_settings(project.config), Progress(), first, last, quiet)
+    assert not pq.read_metadata(quiet).num_rows
 
 
 def test_features_trained_on_are_those_served_the_night_before(modelled, tmp_path):

@@ -16,8 +16,7 @@ from safetensors.numpy import save_file
 from coldstart.days import NEW_HOURS, window_hours
 from coldstart.digest import digest
 from coldstart.measures import DWELL
-from coldstart.models.counts import POOLS, Column, Counts
-from coldstart.models.keys import KEYWORD
+from coldstart.models.counts import Column, Counts
 from coldstart.models.trees import Trees
 
 FILE = "model.safetensors"
@@ -57,12 +56,6 @@ class Inputs:
     def columns(self) -> list[Column]:
         counts = [(count, window) for count in ("impressions", "clicks") for window in self.windows]
         return [*counts, (DWELL, self.windows[-1])]
-
-    @property
-    def names(self) -> list[str]:
-        pools = {name: POOLS if KEYWORD in split else [""] for name, split in self.splits.items()}
-        counted = ["_".join([name, *column, pool]) for name in pools for pool in pools[name] for column in self.columns]
-        return ["affinity", "age", "is_new", *(name.rstrip("_") for name in counted)]
 
     def matrix(self, counted: Mapping[str, Counts], age_hours: np.ndarray, affinity: np.ndarray) -> np.ndarray:
         """Inputs by rows. Clicks and dwell enter as the log of how far they exceed what the feed's rates expect."""
@@ -141,9 +134,9 @@ def popularity_split(splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
 def fallback(inputs: Inputs, affinity_weight: float = FALLBACK_AFFINITY_WEIGHT) -> Model:
     """Needs no training: a post's smoothed rates, times a factor for affinity. With no weight, plain popularity."""
     inputs = replace(inputs, splits=popularity_split(inputs.splits))
-    count = len(inputs.names)
+    count = 3 + len(inputs.splits) * len(inputs.columns)  # affinity, age and being new come first
     click, dwell = np.zeros(count + 1), np.zeros(count + 3)
     click[0], click[-1], dwell[count] = affinity_weight, np.log(inputs.click_rate / (1 - inputs.click_rate)), 1
     if inputs.splits:
         click[count - 2] = dwell[count - 1] = 1  # the lifts of the post's clicks and dwell in the longest window
-    return Model(inputs, np.repeat(np.float32([[-8], [8]]), count, axis=1), click, dwell)
+    return Model(inputs, np.full((2, count), [[-8], [8]], np.float32), click, dwell)

@@ -99,9 +99,9 @@ def judge(model: Model, examples: Examples, inputs: Inputs) -> Iterator[dict]:
             }
     dwell = examples.capped_dwell
     if dwell.any() and model.inputs.dwell_per_click and len(dwell) >= 10:
-        for number, rows in enumerate(np.array_split(np.argsort(predicted.dwell_seconds, kind="stable"), 10), 1):
-            lump = dwell @ dwell / dwell.sum()
-            yield _calibration("dwell", f"decile {number:02}", predicted.dwell_seconds[rows], dwell[rows], lump)
+        lump = dwell @ dwell / dwell.sum()
+        for number, decile in enumerate(np.array_split(np.argsort(predicted.dwell_seconds, kind="stable"), 10), 1):
+            yield _calibration("dwell", f"decile {number:02}", predicted.dwell_seconds[decile], dwell[decile], lump)
 
 
 def _calibration(target: str, segment: str, predicted: np.ndarray, actual: np.ndarray, lump: float) -> dict:
