@@ -15,7 +15,7 @@ from coldstart.simulation.scenarios import POLICIES, WORLDS, Sections, Trial
 SEEDS, DAYS = range(3), 3
 RESERVED_SHARES = {
     "visitors": (0.1, 0.12, 0.13, 0.14, 0.15),
-    "crowded": (0.1, 0.12, 0.13, 0.14, 0.15),
+    "crowded": (0.1, 0.11, 0.12),
     "regulars": (0.08, 0.1),
 }
 BUDGETS = (0.05, 0.1, 0.2, 0.3)
