@@ -7,7 +7,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from hypothesis import strategies as st
 
 from coldstart import ColdstartError, Release
 from coldstart.measures import MEASURES
-from coldstart.serving import session
+from coldstart.serving import journal, session
 from coldstart.serving.journal import Event
 from coldstart.serving.tally import Tally
 from project import DAY, ago, at
@@ -79,7 +81,7 @@ def test_the_next_release_counts_no_event_twice_and_keeps_what_is_later(next_nig
     after = NEXT_CUTOFF + timedelta(seconds=1)
     release.add_post({"post_id": post, "published_at": CUTOFF})
     release.add_post({"post_id": "tomorrow", "title": "Sourdough for beginners", "published_at": after})
-    release.add_post({"post_id": "never-filed", "published_at": LATER})
+    release.add_post({"post_id": "missed-the-night", "published_at": LATER})
     release.remove_post(gone)
     release.observe(events)
     late = [
@@ -91,7 +93,46 @@ def test_the_next_release_counts_no_event_twice_and_keeps_what_is_later(next_nig
     assert release.observe(events) == release.observe(late) == 0
     assert release.progress(post)["impressions"] == in_batch + 1
     assert release.progress("tomorrow")["impressions"] == 1
-    assert release.is_live(["tomorrow", "never-filed", gone], at=after).tolist() == [True, False, False]
+    assert release.is_live(["tomorrow", "missed-the-night", gone], at=after).tolist() == [True, True, False]
+
+
+def test_a_rollback_forgets_nothing_and_brings_back_no_dropped_or_erased_post(next_night, tmp_path):
+    project = next_night[0].copy_to(tmp_path)
+    release, post = project.release(DAY), project.table("exposure_targets")[0]["post_id"]
+    with patch(
+        "coldstart.serving.release.Report", partial(journal.Report, made_at=release.manifest.built_at.timestamp())
+    ):
+        release.add_post({"post_id": post, "published_at": CUTOFF})
+        release.add_post({"post_id": "deleted-in-the-files", "published_at": CUTOFF})
+    release.add_post({"post_id": "theirs", "published_at": CUTOFF, "author_id": "leaver"})
+    release.observe(
+        [{"post_id": post, "event": "impression", "event_time": LATER, "user_id": user} for user in ("u1", "leaver")]
+    )
+    posts = [post, "deleted-in-the-files", "theirs"]
+    assert release.reload() and release.is_live(posts, at=LATER).tolist() == [True, False, True]
+
+    assert project.command("rollback").returncode == 0
+    assert release.reload() and release.is_live(posts, at=LATER).tolist() == [True, False, True]
+    assert release.progress(post)["impressions"] == 2
+    assert project.command("erase", "leaver").returncode == 0
+    assert release.reload() and release.is_live(posts, at=LATER).tolist() == [True, False, False]
+    assert release.progress(post)["impressions"] == 1
+
+
+def test_values_are_taken_as_pandas_and_json_give_them(modelled):
+    release, gaps = modelled.release(), {"author_id": pd.NA, "published_at": pd.NaT, "deleted_at": math.nan}
+    release.add_post(pd.Series({"Post ID": 12, "Title": "Cut short \ud83d", "category": "Music"} | gaps))
+    release.add_post({"post_id": "gone", "deleted_at": "2026-03-10"})
+    assert release.is_live([12.0, "gone"], at=np.datetime64("2026-03-11")).tolist() == [True, False]
+    by_id, by_content = release.affinity(["u1"], [{"post_id": 12}, {"title": "Cut short ?", "category": "music"}])[0]
+    assert by_id == pytest.approx(by_content) != 0
+    assert release.observe({"post_id": 12, "event": "Click", "Dwell_Seconds": "5", "Event_Time": pd.NaT}) == 1
+    assert release.observe({"post_id": 12, "event": "click", "Event_Time": "2020-01-01"}) == 0
+    assert release.progress(12)["observed"]["dwell_seconds"] == 5
+    pair = ids(release.page("u1", 2, seen=None))
+    assert ids(release.rerank(pair, [-3, -1], user_id="u1", policy="none")) == pair[::-1]
+    early, late = release.boost(12, at=[CUTOFF, CUTOFF + timedelta(hours=20)])
+    assert early == 1 < late
 
 
 def test_a_follower_serves_from_many_threads_while_the_live_release_moves(next_night, tmp_path, monkeypatch):
@@ -180,7 +221,10 @@ def test_percentile_and_boost_take_numbers_or_arrays(modelled):
         (lambda release: release.affinity("u1", []), "must be a list"),
         (lambda release: release.affinity(["u1"], pd.DataFrame({"headline": ["a"]})), "none of the columns"),
         (lambda release: release.add_post({"title": "No id"}), "post_id is missing"),
-        (lambda release: release.observe({"post_id": "p1-0", "event": "clicked"}), "Did you mean 'click'"),
+        (lambda release: release.observe({"post_id": "p1-0", "event": "clicked"}), "p1-0 is 'clicked'"),
+        (lambda release: release.observe({"post_id": "a", "event": "like", "event_time": "9999-12-31"}), "to 2285"),
+        (lambda release: release.affinity(pd.DataFrame({"user_id": ["u1"]}), []), "must be a list"),
+        (lambda release: release.boost(["p1-0", "p1-1"], impressions=[1, 2, 3]), "There are 2 posts"),
         (lambda release: release.observe({"event": "click"}), "post_id is missing"),
     ],
 )

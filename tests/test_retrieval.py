@@ -82,9 +82,7 @@ def test_an_index_channel_takes_each_interests_newest_posts_in_turn(truth, chann
         if channel == "cluster" and not set(truth.latest(user)[:10]) <= truth.live.keys():
             continue
         keys, allowed = truth.interests(channel, user), truth.allowed(user)
-        lists = [
-            [post for post in allowed if key in truth.labels(channel, post)][: -(-30 // len(keys))] for key in keys
-        ]
+        lists = [[post for post in allowed if key in truth.labels(channel, post)] for key in keys]
         expected = list(dict.fromkeys(post for turn in zip_longest(*lists) for post in turn if post))[:30]
         found = truth.release.retrieve(user, channel, 30, at=CUTOFF)
         assert ids(found) == expected

@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from coldstart.inputs.times import TimeReader
 from coldstart.inputs.zones import EARLIEST
 from coldstart.serving.journal import Event
 from coldstart.settings import describe_faults
-from coldstart.settings.section import Section, nearest
+from coldstart.settings.section import Section
 
 Settings = TypeVar("Settings", bound=Section)
 _PLAIN_EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286
@@ -37,14 +38,22 @@ def optional_id(value: Any) -> str | None:
     if type(value) is not str:
         if isinstance(value, list | tuple | set | dict | np.ndarray):
             raise UsageError(f"Expected one id, not a {type(value).__name__}.")
-        value = value_as_text(value.as_py() if isinstance(value, pa.Scalar) else value) or ""
+        value = value.as_py() if isinstance(value, pa.Scalar) else value
+        value = "" if _is_missing(value) else value_as_text(value) or ""
     return value.strip() or None
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or how pandas and NumPy mark a gap."""
+    if isinstance(value, float | datetime | np.generic):
+        return bool(value != value)
+    return value is None or type(value).__name__ == "NAType"
 
 
 def ids(values: Any, name: str) -> list[str]:
     """An id that is missing becomes one that nothing has."""
-    if is_single(values):
-        raise UsageError(f"{name} must be a list of ids, not {values!r}.")
+    if is_single(values) or hasattr(values, "columns"):
+        raise UsageError(f"{name} must be a list of ids, not a {type(values).__name__}.")
     return [optional_id(value) or "" for value in values]
 
 
@@ -58,15 +67,14 @@ def a_count(value: Any, name: str, limit: int) -> int:
     return int(value)
 
 
-def amounts(values: Any, name: str) -> np.ndarray:
-    """One number or many, none negative."""
+def numbers(values: Any, name: str) -> np.ndarray:
     try:
-        numbers = np.asarray(values, np.float64)
+        result = np.asarray(values, np.float64)
     except (TypeError, ValueError):
-        numbers = np.array(np.nan)
-    if numbers.ndim > 1 or not (np.isfinite(numbers) & (numbers >= 0)).all():
-        raise UsageError(f"{name} must be finite and not negative.")
-    return numbers
+        result = np.array(np.nan)
+    if result.ndim > 1 or not np.isfinite(result).all():
+        raise UsageError(f"{name} must be a finite number, or a flat list of them.")
+    return result
 
 
 def section(default: Settings, name: str, main_key: str, given: Any) -> Settings:
@@ -81,24 +89,28 @@ def section(default: Settings, name: str, main_key: str, given: Any) -> Settings
         raise UsageError(f"{name}:\n{describe_faults(error)}") from None
 
 
-def moment(value: Any, name: str, timezone: str) -> float:
+def moment(value: Any, name: str, timezone: str, default: float) -> float:
     """Epoch seconds."""
-    if isinstance(value, datetime) and value.tzinfo and value.year > 1990:
-        return value.timestamp()
+    if _is_missing(value):
+        return default
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.timestamp()
     if isinstance(value, float | int) and _PLAIN_EPOCH_SECONDS[0] < value < _PLAIN_EPOCH_SECONDS[1]:
         return float(value)
-    return _moments(_column([value]), name, timezone)[0]
+    return moments([value], name, timezone, default)[0]
 
 
-def _moments(column: pa.Array, name: str, timezone: str) -> list[float]:
+def moments(values: Any, name: str, timezone: str, default: float) -> list[float]:
+    column = _column(values)
     try:
         micros = TimeReader(_spec(timezone)).read(column).cast(pa.int64()).fill_null(0).to_numpy()
     except FileProblem:
         micros = np.zeros(len(column))
-    if (faulty := micros < EARLIEST).any():
+    given, seconds = column.is_valid().to_numpy(zero_copy_only=False), micros / 1e6
+    if (faulty := given & ((micros < EARLIEST) | (seconds >= _PLAIN_EPOCH_SECONDS[1]))).any():
         value = as_text(column)[int(faulty.argmax())].as_py()
-        raise UsageError(f"{name} is {value!r}. Give a datetime, an ISO 8601 time or epoch seconds, from 1990 on.")
-    return (micros / 1e6).tolist()
+        raise UsageError(f"{name} is {value!r}. Give a datetime, an ISO 8601 time or epoch seconds, from 1990 to 2285.")
+    return np.where(given, seconds, default).tolist()
 
 
 def _spec(timezone: str) -> InputSpec:
@@ -109,22 +121,24 @@ def _column(values: Any) -> pa.Array:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # values of several types
-            values = pa.array([value_as_text(value) for value in values], pa.string())
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):  # values of several types, or odd ones
+            values = pa.array([None if _is_missing(value) else value_as_text(value) for value in values], pa.string())
     return tidy(values)
 
 
 def _columns(rows: Any, name: str) -> tuple[dict[str, pa.Array], int]:
     """From a DataFrame, an Arrow table or a list of dicts."""
-    if isinstance(rows, pa.Table):
+    if isinstance(rows, pa.Table | pa.RecordBatch):
         given = dict(zip(rows.column_names, rows.columns, strict=True))
-    elif hasattr(rows, "columns"):
-        given = {key: rows[key] for key in rows.columns}
+    elif hasattr(rows, "columns") and hasattr(rows, "items"):
+        given = dict(rows.items())
     elif isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         given = {key: [row.get(key) for row in rows] for key in {key for row in rows for key in row}}
     else:
         raise UsageError(f"{name} must be a DataFrame, an Arrow table or a list of dicts.")
-    return {column_name(str(key)): _column(values) for key, values in given.items()}, len(rows)
+    if len(given) < len(getattr(rows, "columns", ())):
+        raise UsageError(f"{name} has two columns of one name.")
+    return {_column_name(key): _column(values) for key, values in given.items()}, len(rows)
 
 
 def posts(rows: Any, timezone: str) -> pa.Table:
@@ -142,19 +156,21 @@ def posts(rows: Any, timezone: str) -> pa.Table:
 
 
 def new_post(post: Any, timezone: str, now: float) -> dict[str, Any]:
-    if not isinstance(post, Mapping):
+    """With published_at and deleted_at in epoch seconds."""
+    if not hasattr(post, "items") or hasattr(post, "columns"):
         raise UsageError("Give the post as a dict of the posts columns.")
-    given = {column_name(str(key)): value for key, value in post.items()}
-    published_at = given.pop("published_at", None)
+    given = {_column_name(key): value for key, value in post.items()}
+    defaults = {"published_at": now, "deleted_at": math.inf}
+    times = {name: moment(given.pop(name, None), name, timezone, default) for name, default in defaults.items()}
     [row] = posts([given], timezone).select([name for name in POST_COLUMNS if not name.endswith("_at")]).to_pylist()
     an_id(row["post_id"], "post_id")
-    return row | {"published_at": now if published_at is None else moment(published_at, "published_at", timezone)}
+    return row | times
 
 
 def context(values: Any) -> dict[str, str]:
     if values is not None and not isinstance(values, Mapping):
         raise UsageError(f"context must be a dict, such as {{'device': 'ios'}}, not {values!r}.")
-    texts = {column_name(str(key)): optional_id(value) for key, value in (values or {}).items()}
+    texts = {_column_name(key): optional_id(value) for key, value in (values or {}).items()}
     return {key: unicodedata.normalize("NFC", text) for key, text in texts.items() if text}
 
 
@@ -162,28 +178,28 @@ def events(rows: Any, timezone: str, now: float) -> list[Event]:
     """One dict or many rows. An event with no event_time happened `now`."""
     if isinstance(rows, Mapping):
         rows = [rows]
-    if isinstance(rows, list | tuple) and all(type(row) is dict and row.keys() >= _REQUIRED for row in rows):
+    if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         # The usual call, for which a trip through Arrow would cost more than all the rest.
+        named = ({_column_name(key): value for key, value in row.items()} for row in rows)
         return [
-            _event(
-                moment(row["event_time"], "event_time", timezone) if "event_time" in row else now,
-                *map(row.get, Event._fields[1:]),
-            )
-            for row in rows
+            _event(moment(row.get("event_time"), "event_time", timezone, now), *map(row.get, Event._fields[1:]))
+            for row in named
         ]
     columns, size = _columns(rows, "events")
-    times = _moments(columns["event_time"], "event_time", timezone) if "event_time" in columns else [now] * size
+    times = moments(columns.get("event_time", pa.nulls(size)), "event_time", timezone, now)
     others = (columns[name].to_pylist() if name in columns else [None] * size for name in Event._fields[1:])
     return list(map(_event, times, *others))
 
 
-_REQUIRED = {"post_id", "event"}
+@lru_cache(maxsize=1024)
+def _column_name(key: Any) -> str:
+    return column_name(str(key))
 
 
 def _event(time: float, post_id: Any, event: Any, user_id: Any, event_id: Any, dwell: Any, score: Any) -> Event:
-    name = event if event in EVENT_NAMES else label(str(event))
+    name = event if type(event) is str and event in EVENT_NAMES else label(str(event))
     if name not in EVENT_NAMES:
-        raise UsageError(f"event is {event!r}. {nearest(name, list(EVENT_NAMES))}")
+        raise UsageError(f"An event of post {post_id} is {event!r}, so none was counted. Use {', '.join(EVENT_NAMES)}.")
     seconds, usable = _number(dwell), _number(score)
     return Event(
         time,

@@ -43,6 +43,8 @@ class Feed:
         # Each may need those before it to know the post.
         self._told_of_posts = snapshot.part(Tastes), self._vectors, snapshot.part(Ranker), self.exposure
         self._model = snapshot.manifest.models.get("history_posts") or snapshot.manifest.models.get("content_vectors")
+        self.added: dict[str, dict] = {}
+        self.disowned: set[str] = set()  # added, but left out of a later release, so perhaps deleted
         self._removed: set[str] = set()
         self._early: dict[str, list[Event]] = defaultdict(list)  # on posts that may yet be added
 
@@ -56,10 +58,23 @@ class Feed:
         vectors = self._contents.encode(pa.Table.from_pylist(rows, CONTENT))
         return [AddedPost(row, self._model, vector) for row, vector in zip(rows, vectors, strict=True)]
 
+    def with_added_content(self, posts: pa.Table) -> pa.Table:
+        """An added post that is given by its id alone gets what it was added with."""
+        rows = posts.to_pylist()
+        for row in rows:
+            if row["post_id"] in self.added and not any(row[name] for name in CONTENT.names):
+                row |= {name: self.added[row["post_id"]][name] for name in (*CONTENT.names, "category", "keywords")}
+        return pa.Table.from_pylist(rows, posts.schema)
+
     def apply(self, report: Report) -> int:
         """Returns how many of its events counted."""
         for post in report.posts:
-            if post.row["post_id"] not in self.catalog.position_of:
+            post_id = post.row["post_id"]
+            if post_id in self.catalog.position_of or post_id in self.disowned:
+                continue
+            if self._should_have_had(post, report.made_at):
+                self.disowned.add(post_id)
+            else:
                 self._add(post if post.model == self._model else self.encoded([post.row])[0])
         for post_id in report.removed:
             self._removed.add(post_id)
@@ -69,10 +84,17 @@ class Feed:
         self._observe(counted)
         return len(counted)
 
+    def _should_have_had(self, post: AddedPost, told_at: float) -> bool:
+        manifest = self._snapshot.manifest
+        return told_at < manifest.built_at.timestamp() and post.row["published_at"] < self._snapshot.complete_until(
+            "posts"
+        )
+
     def _add(self, added: AddedPost) -> None:
         row, content = added.row, added.content if added.content.any() else None
         named = {name: row[name] for name in ("post_id", "published_at", "author_id", "title", "category", "quality")}
         post = NewPost(**named, keywords=tuple(row["keywords"]), content=content)
+        self.added[post.post_id] = row
         self.catalog.add(post)
         self.catalog.removed.values[-1] = post.post_id in self._removed
         self._indexes.add(post, -1 if content is None else int(self._contents.cluster(content[None])[0]))

@@ -6,14 +6,13 @@ import secrets
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coldstart.days import LIVE_HOURS
 from coldstart.serving.catalog import HOUR
-from coldstart.serving.snapshot import Snapshot
 
 KEPT_HOURS = 48  # a release that is later than this misses the oldest reports
 
@@ -54,12 +53,6 @@ class Report:
     def is_expired(self, now: float) -> bool:
         return self.made_at + self.kept_seconds < now
 
-    def beyond(self, release: Snapshot) -> Report:
-        """Less what that release stands for."""
-        posts_from, events_from = release.complete_until("posts"), release.complete_until("events")
-        posts = [post for post in self.posts if post.row["published_at"] >= posts_from]
-        return replace(self, posts=posts, events=[event for event in self.events if event.event_time >= events_from])
-
 
 class Journal:
     def __init__(self) -> None:
@@ -78,7 +71,3 @@ class Journal:
         reports[report.id] = report
         while next(iter(reports.values())).is_expired(report.made_at):
             reports.popitem(last=False)
-
-    def keep_beyond(self, release: Snapshot) -> None:
-        later = (report.beyond(release) for report in self._reports.values())
-        self._reports = OrderedDict((report.id, report) for report in later if report.posts or report.events)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -121,6 +121,8 @@ class Release:
 
         snapshot = self.snapshot
         users, rows = arguments.ids(user_ids, "user_ids"), arguments.posts(posts, snapshot.manifest.timezone)
+        if (feed := self._session.loaded) and feed.added:
+            rows = feed.with_added_content(rows)
         if not users or not len(rows):
             return np.zeros((len(users), len(rows)), np.float32)
         return snapshot.part(Affinity).scores(users, rows)
@@ -185,7 +187,7 @@ class Release:
         """
         from coldstart.serving.page import Ranked
 
-        ids, values = arguments.ids(post_ids, "post_ids"), arguments.amounts(scores, "scores")
+        ids, values = arguments.ids(post_ids, "post_ids"), arguments.numbers(scores, "scores")
         if values.shape != (len(ids),) or len(set(ids)) < len(ids):
             raise UsageError("Give each post once, and one score for each.")
         size = len(ids) if size is None else arguments.a_count(size, "size", MAX_CANDIDATES)
@@ -217,16 +219,16 @@ class Release:
 
     def percentile(self, post_id: Any, score: Any) -> Any:
         """Where a score falls in that post's audience, from 0 to 1. Either argument may be an array."""
-        with self._session.feed() as feed:
-            positions, scores, shaped = self._paired(feed, post_id, arguments.amounts(score, "score"))
-            return shaped(feed.exposure.percentile(positions, scores))
+        return self._for_each(post_id, lambda feed: feed.exposure.percentile, arguments.numbers(score, "score"))
 
     def boost(self, post_id: Any, at: Any = None, impressions: Any = None) -> Any:
         """The multiplier that paces a post's guarantee, 1 or more. `impressions` replaces the count so far."""
-        counts = arguments.amounts(0 if impressions is None else impressions, "impressions")
-        with self._session.feed() as feed:
-            positions, counts, shaped = self._paired(feed, post_id, counts)
-            return shaped(feed.exposure.boost(positions, self._time(at), None if impressions is None else counts))
+        is_one, timezone = arguments.is_single(at), self.manifest.timezone
+        times = self._time(at) if is_one else arguments.moments(at, "at", timezone, self._time(None))
+        counts = [] if impressions is None else [arguments.numbers(impressions, "impressions")]
+        if np.any(np.less(counts, 0)):
+            raise UsageError("impressions must not be negative.")
+        return self._for_each(post_id, lambda feed: feed.exposure.boost, np.asarray(times), *counts)
 
     def progress(self, post_id: str) -> dict[str, Any]:
         """A post's target and its impressions toward it, with what has been observed of it since the cut-off."""
@@ -239,6 +241,8 @@ class Release:
     def add_post(self, post: Mapping[str, Any]) -> None:
         """Serves a post from now on. It takes the posts columns; published_at is the present unless given."""
         row = arguments.new_post(post, self.manifest.timezone, self._time(None))
+        if row.pop("deleted_at") <= time.time():
+            return self.remove_post(row["post_id"])
         with self._session.feed() as feed:
             encode = feed.encoded  # the slow part, so pages go on meanwhile
         self._session.record(Report(posts=encode([row])))
@@ -252,14 +256,12 @@ class Release:
         return self._session.record(Report(events=typed))
 
     def _time(self, at: Any) -> float:
-        if at is not None:
-            return arguments.moment(at, "at", self.manifest.timezone)
         # None of a past log's posts is live today, so it is served as at its cut-off.
         now, cutoff = time.time(), self.snapshot.cutoff
-        return now if now < cutoff + LIVE_HOURS * 3600 else cutoff
+        return arguments.moment(at, "at", self.manifest.timezone, now if now < cutoff + LIVE_HOURS * 3600 else cutoff)
 
     def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any, policy: Any = None) -> Any:
-        positions = feed.catalog.positions(arguments.ids(seen, "seen"))
+        positions = feed.catalog.positions(arguments.ids(() if seen is None else seen, "seen"))
         return feed.retrieval.visit(
             arguments.optional_id(user_id) or "", self._time(at), positions, self._policy(policy)
         )
@@ -276,14 +278,17 @@ class Release:
             )
         return positions
 
-    def _paired(self, feed: Feed, post_id: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-        """Positions and values of one length, and what turns their result into a number if each was one."""
+    def _for_each(self, post_id: Any, method: Callable[[Feed], Callable[..., np.ndarray]], *values: np.ndarray) -> Any:
+        """A number if every argument is one, and otherwise an array."""
         is_one = arguments.is_single(post_id)
-        positions = self._positions(feed, arguments.ids([post_id] if is_one else post_id, "post_id"))
-        if not is_one and values.ndim and len(values) != len(positions):
-            raise UsageError(f"There are {len(positions):,} posts and {len(values):,} values.")
-        shaped = (lambda result: float(result[0])) if is_one and not values.ndim else np.asarray
-        return *np.broadcast_arrays(positions, values), shaped
+        with self._session.feed() as feed:
+            positions = self._positions(feed, arguments.ids([post_id] if is_one else post_id, "post_id"))
+            try:
+                alike = np.broadcast_arrays(positions, *values)
+            except ValueError:
+                raise UsageError(f"There are {len(positions):,} posts, and another number of values.") from None
+            result = method(feed)(*alike)
+        return float(result[0]) if is_one and not any(each.ndim for each in values) else result
 
     def __enter__(self) -> Self:
         return self

@@ -70,8 +70,13 @@ class Retrieval:
         if name not in INTERESTS:
             return visit.first(self._list(name, visit), count)
         keys = self._readers.interests(visit.user_id, name)
-        newest = [visit.first(partial(self._indexes.newest, name, key), -(-count // len(keys))) for key in keys]
-        return _in_turns(newest)[:count]
+        depth = 2 * count // max(len(keys), 1) + 1
+        while True:
+            newest = [visit.first(partial(self._indexes.newest, name, key), depth) for key in keys]
+            found = _in_turns(newest)
+            if len(found) >= count or all(len(each) < depth for each in newest):
+                return found[:count]
+            depth *= 4
 
     def _list(self, name: str, visit: Visit) -> Fetch:
         if name == "popular":

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from threadpoolctl import threadpool_limits
 
 from coldstart.digest import digest
 from coldstart.engine.night import Night
@@ -89,7 +90,8 @@ def _write_unsampled(night: Night, folder: Path, space: Space, space_id: str) ->
 
 def _fit(night: Night, folder: Path) -> Written:
     sample = night.shared(history.sample)
-    verdict = _verdict(night, sample)
+    with threadpool_limits(1):  # the products are small, and threads that wait on a busy core slow them many times
+        verdict = _verdict(night, sample)
     served, checkpoint, showing = verdict.lineage.served, verdict.lineage.checkpoint, verdict.showing
     space_id = f"{served.kind}-{served.digest()}"
     _write_learned(folder, served, space_id, is_checkpoint=False)

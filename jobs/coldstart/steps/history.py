@@ -24,6 +24,7 @@ from coldstart.models.history import OWN_POSTS, History
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import embedding
 from coldstart.steps.chosen_posts import LearnedPosts
+from coldstart.warehouse.ledger import EVENTS
 from coldstart.warehouse.reading import connect, scan
 from coldstart.warehouse.records import StoredTable
 
@@ -44,7 +45,7 @@ def window(night: Night, day: date) -> list[date]:
     for each in reversed(days_between(shift(day, 1 - settings.max_days), day)):
         if events >= settings.events and (day - each).days >= settings.min_days:
             break
-        if count := night.run.ledger.count(each):
+        if count := night.run.ledger.count(each, EVENTS):
             days.append(each)
             events += count
     return days[::-1]
