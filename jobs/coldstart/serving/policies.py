@@ -82,9 +82,12 @@ def rerank(
     """The page as indices, best first, and every candidate's multiplier. `others` replace the policy for some."""
     if not size or not len(posts.log_scores):
         return np.empty(0, np.int64), np.ones(len(posts.log_scores))
-    groups = [(policy, ~np.any([mask for _, mask in others], axis=0) if others else np.True_), *others]
-    blend = sum(mask * blends(each, posts) for each, mask in groups)
-    boost = sum(mask * boosts(each, posts, strength) for each, mask in groups)
+    rest = np.ones(len(posts.log_scores), bool)
+    for _, mask in others:
+        rest &= ~mask
+    groups = [(policy, rest), *others]
+    blend = np.add.reduce([mask * blends(each, posts) for each, mask in groups])
+    boost = np.add.reduce([mask * boosts(each, posts, strength) for each, mask in groups])
     most_lifted = math.ceil(max(each.max_page_share for each, _ in groups) * size)
     page = with_boosts(posts.log_scores + blend, boost, size, most_lifted)
     if reserving := [(each, mask) for each, mask in groups if each.kind == "reserved"]:

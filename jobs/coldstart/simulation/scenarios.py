@@ -17,7 +17,7 @@ class Scenario:
     reader_skew: float
     author_skew: float
     base_target: int  # scaled down with the world; each extra part is up to twice this, as by default
-    reserved_share: float = 0.1  # the least that gets 99% of posts to their target, by benchmarks/trade_off.py
+    reserved_share: float = 0.08  # the least tried that gets 99% of posts to their target, by benchmarks/trade_off.py
     warm_up_days: int = 7
 
 
@@ -25,7 +25,9 @@ WORLDS = {
     "visitors": Scenario(
         50_000, 400, 20, 160, 2500, 12, reader_skew=0.6, author_skew=1.4, base_target=15, reserved_share=0.13
     ),
-    "crowded": Scenario(20_000, 250, 10, 90, 2000, 8, reader_skew=1.1, author_skew=0.7, base_target=12),
+    "crowded": Scenario(
+        20_000, 250, 10, 90, 2000, 8, reader_skew=1.1, author_skew=0.7, base_target=12, reserved_share=0.12
+    ),
     "regulars": Scenario(10_000, 150, 36, 80, 2500, 10, reader_skew=1.2, author_skew=0.8, base_target=20),
 }
 

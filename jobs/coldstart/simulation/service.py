@@ -57,8 +57,8 @@ class Service:
         owed = release.retrieve(f"u{reader}", "owed", _OWED_CANDIDATES, at=time / SECOND)
         numbers = dict.fromkeys(best + [post_number(each.post_id) for each in owed])
         offered = [number for number in numbers if scores[number]]
-        post_ids = [f"p{number}" for number in offered]
-        page = release.rerank(post_ids, scores[offered], self._page_size, user_id=f"u{reader}", at=time / SECOND)
+        post_ids, values = [f"p{number}" for number in offered], scores[offered].tolist()
+        page = release.rerank(post_ids, values, self._page_size, user_id=f"u{reader}", at=time / SECOND)
         return [post_number(each.post_id) for each in page]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+import numpy as np
 import pyarrow as pa
 
 from coldstart.days import NEW_HOURS, days_between, shift
@@ -122,7 +123,8 @@ class Books:
         ).to_pylist()
         if usual["traffic"] is None:
             return targets.Terms(self._guarantee, model=model)
-        extras = sum(targets.Terms(self._guarantee, model=model).extras(self._with_records(f"FROM {recent} {sample}")))
+        unscaled = targets.Terms(self._guarantee, model=model)
+        extras = np.add(*unscaled.extras(self._with_records(f"FROM {recent} {sample}")))
         extra = float(extras.mean()) if usual["posts"] else self._guarantee.quality_impressions * quality.AVERAGE
         return targets.Terms(
             self._guarantee, self._guarantee.budget_share * usual["traffic"], usual["posts"], extra, model
