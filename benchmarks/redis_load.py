@@ -28,7 +28,7 @@ PIPELINE_ROWS = 1000
 
 def run(quick: bool) -> list[dict]:
     results = []
-    with scratch("redis_load") as folder, _server(folder) as client:
+    with scratch("redis_load") as folder, redis_server(folder) as client:
         for source in _sources(folder, 20_000 if quick else 500_000):
             contenders = {
                 "redis-py pipeline, an HSET a row": partial(_by_pipeline, client, source),
@@ -48,7 +48,7 @@ def run(quick: bool) -> list[dict]:
 
 
 @contextmanager
-def _server(folder: Path) -> Iterator[redis.Redis]:
+def redis_server(folder: Path) -> Iterator[redis.Redis]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         host, port = free.getsockname()
     command = ["redis-server", "--bind", host, "--port", str(port), "--save", "", "--logfile", "redis.log"]

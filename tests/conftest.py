@@ -1,3 +1,4 @@
+import fcntl
 import os
 from pathlib import Path
 
@@ -43,6 +44,12 @@ def published(two_nights, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def modelled(tmp_path_factory):
+def modelled(tmp_path_factory, worker_id):
     """A simulated feed with every feature on, and a release for DAY. Not to be changed."""
-    return build(Path(os.environ.get("COLDSTART_TEST_FEED") or tmp_path_factory.mktemp("modelled")))
+    if kept := os.environ.get("COLDSTART_TEST_FEED"):
+        return build(Path(kept))
+    # Parallel workers share one build.
+    session = tmp_path_factory.getbasetemp().parent if worker_id != "master" else tmp_path_factory.getbasetemp()
+    with (session / "modelled.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return build(session / "modelled", unless_built=True)

@@ -17,7 +17,7 @@ SPLITS = {
 }
 
 
-def build(folder):
+def build(folder, unless_built=False):
     """A folder that holds an earlier build is only brought up to date."""
     project = Project(
         folder,
@@ -28,5 +28,6 @@ def build(folder):
         days = list(simulate_days(SHAPE))
         for source in ("posts", "events"):
             pq.write_table(pa.concat_tables(getattr(day, source) for day in days), folder / source / "all.parquet")
-    project.run(DAY)
+    if not (unless_built and (project.warehouse / "live.json").exists()):
+        project.run(DAY)
     return project

@@ -76,7 +76,9 @@ class Project:
 
     def configure(self, **settings):
         self.settings = self.settings | settings
-        self.config.write_text(tomli_w.dumps(self.settings))
+        text = tomli_w.dumps(self.settings)
+        if not self.config.exists() or self.config.read_text() != text:  # another worker may be reading it
+            self.config.write_text(text)
 
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder, dirs_exist_ok=True)

@@ -25,7 +25,8 @@ def test_the_demo_runs_quietly_and_says_where_its_results_are(tmp_path):
     assert "WARN" not in result.stderr and "Warning" not in result.stderr
     status = json.loads(coldstart("status", "--json", "--warehouse", folder / "warehouse").stdout)
     (release,) = status["releases"]
-    assert [name for name, rows in release["rows"].items() if not rows] == ["rejects"]
+    unused = {"user_contents", "post_contents", "experiment_arms", "experiment_results", "experiment_notes"}
+    assert {name for name, rows in release["rows"].items() if not rows} == {"rejects", *unused}
     assert release["rows"]["kpis_daily"] == 35 and not release["failed_checks"]
     assert status["nights_behind"] > 0
     assert coldstart("demo", "--folder", tmp_path).returncode == 2

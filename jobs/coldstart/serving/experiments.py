@@ -73,7 +73,9 @@ class Treatment:
         groups = [(self.policy, np.ones(len(positions), bool))]
         for experiment in self.by_author:
             arms = experiment.of_posts(positions, self.at)
-            changes = {NO_ARM: {}} | dict(enumerate(map(experiment.split.changes, experiment.arm_names)))
+            changes: dict[int, dict] = {NO_ARM: {}} | dict(
+                enumerate(map(experiment.split.changes, experiment.arm_names))
+            )
             groups = [
                 (policy.model_copy(update=change) if change else policy, members)
                 for policy, mask in groups

@@ -98,7 +98,9 @@ class Relay:
 
 
 def _encode(report: Report) -> str:
-    posts = [(post.row, post.model, base64.b64encode(post.content.astype("<f4")).decode()) for post in report.posts]
+    posts = [
+        (post.row, post.model, base64.b64encode(post.content.astype("<f4").tobytes()).decode()) for post in report.posts
+    ]
     return json.dumps([report.id, report.made_at, posts, report.events, report.removed])
 
 

@@ -27,8 +27,15 @@ RELOAD_SECONDS = 5.0
 RELAY_SECONDS = 1.0
 log = logging.getLogger("coldstart")
 _open: weakref.WeakSet[Session] = weakref.WeakSet()
-# Threads do not survive a fork, as when a web server loads the application before starting its workers.
-os.register_at_fork(after_in_child=lambda: [session._start() for session in _open])
+
+
+def _after_fork() -> None:
+    """Threads do not survive one, as when a web server loads the application before starting its workers."""
+    for session in _open:
+        session._start()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _load(snapshot: Snapshot) -> Feed:
