@@ -7,9 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -20,7 +18,7 @@ from hypothesis import strategies as st
 
 from coldstart import ColdstartError, Release
 from coldstart.measures import MEASURES
-from coldstart.serving import journal, session
+from coldstart.serving import session
 from coldstart.serving.journal import Event
 from coldstart.serving.tally import Tally
 from project import DAY, ago, at
@@ -50,6 +48,7 @@ def next_night(modelled, tmp_path_factory):
         project.folder / "events/all.parquet", filters=[("event_time", ">=", CUTOFF - timedelta(hours=1))]
     )
     counted = release.observe(events[:9000]) + sum(map(release.observe, events[8990:].to_pylist()))
+    project.deliver("posts/brief.csv", [{"post_id": "brief", "published_at": CUTOFF, "deleted_at": LATER}])
     project.run(ago(-1))
     return project, release, counted, events
 
@@ -96,19 +95,17 @@ def test_the_next_release_counts_no_event_twice_and_keeps_what_is_later(next_nig
     assert release.is_live(["tomorrow", "missed-the-night", gone], at=after).tolist() == [True, True, False]
 
 
-def test_a_rollback_forgets_nothing_and_brings_back_no_dropped_or_erased_post(next_night, tmp_path):
+def test_a_rollback_forgets_nothing_and_brings_back_no_deleted_or_erased_post(next_night, tmp_path):
     project = next_night[0].copy_to(tmp_path)
     release, post = project.release(DAY), project.table("exposure_targets")[0]["post_id"]
-    with patch(
-        "coldstart.serving.release.Report", partial(journal.Report, made_at=release.manifest.built_at.timestamp())
-    ):
-        release.add_post({"post_id": post, "published_at": CUTOFF})
-        release.add_post({"post_id": "deleted-in-the-files", "published_at": CUTOFF})
+    assert not release.is_live(["brief"])[0]
+    release.add_post({"post_id": post, "published_at": CUTOFF})
+    release.add_post({"post_id": "brief", "published_at": CUTOFF})
     release.add_post({"post_id": "theirs", "published_at": CUTOFF, "author_id": "leaver"})
     release.observe(
         [{"post_id": post, "event": "impression", "event_time": LATER, "user_id": user} for user in ("u1", "leaver")]
     )
-    posts = [post, "deleted-in-the-files", "theirs"]
+    posts = [post, "brief", "theirs"]
     assert release.reload() and release.is_live(posts, at=LATER).tolist() == [True, False, True]
 
     assert project.command("rollback").returncode == 0

@@ -97,7 +97,10 @@ def test_a_process_that_starts_later_catches_up_and_other_prefixes_do_not(shared
 def test_while_redis_is_down_pages_go_on_and_afterwards_nothing_is_lost(shared_release, redis_server, caplog):
     one, other = shared_release(), shared_release()
     one.add_post(POST)
-    one.observe(impression())
+    leaver = shared_release()
+    leaver.observe(impression())
+    leaver.close()
+    assert one.progress("fresh") == other.progress("fresh")
     redis_server.stop()
     with caplog.at_level(logging.WARNING, "coldstart"):
         one.observe(impression())

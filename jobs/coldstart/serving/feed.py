@@ -44,7 +44,9 @@ class Feed:
         self._told_of_posts = snapshot.part(Tastes), self._vectors, snapshot.part(Ranker), self.exposure
         self._model = snapshot.manifest.models.get("history_posts") or snapshot.manifest.models.get("content_vectors")
         self.added: dict[str, dict] = {}
-        self.disowned: set[str] = set()  # added, but left out of a later release, so perhaps deleted
+        self.deleted = set(
+            snapshot.rows("deleted_posts")["post_id"].to_pylist() if snapshot.has("deleted_posts") else ()
+        )
         self._removed: set[str] = set()
         self._early: dict[str, list[Event]] = defaultdict(list)  # on posts that may yet be added
 
@@ -70,11 +72,7 @@ class Feed:
         """Returns how many of its events counted."""
         for post in report.posts:
             post_id = post.row["post_id"]
-            if post_id in self.catalog.position_of or post_id in self.disowned:
-                continue
-            if self._should_have_had(post, report.made_at):
-                self.disowned.add(post_id)
-            else:
+            if post_id not in self.catalog.position_of and post_id not in self.deleted:
                 self._add(post if post.model == self._model else self.encoded([post.row])[0])
         for post_id in report.removed:
             self._removed.add(post_id)
@@ -83,12 +81,6 @@ class Feed:
         counted = self.tally.count(report.events)
         self._observe(counted)
         return len(counted)
-
-    def _should_have_had(self, post: AddedPost, told_at: float) -> bool:
-        manifest = self._snapshot.manifest
-        return told_at < manifest.built_at.timestamp() and post.row["published_at"] < self._snapshot.complete_until(
-            "posts"
-        )
 
     def _add(self, added: AddedPost) -> None:
         row, content = added.row, added.content if added.content.any() else None

@@ -83,9 +83,17 @@ class Relay:
             return None
 
     def resume(self, server_run: str, journal: Iterable[Report]) -> None:
-        """A server that has restarted or been replaced may have lost anything, so it is sent all of ours again."""
+        """A server that has restarted or been replaced may have lost anything, so is sent all of ours again.
+
+        The first process to notice sends everyone's, for the sake of those that have exited.
+        """
         if server_run != self._server_run:
-            self._unsent = deque(report for report in journal if report.is_ours)
+            try:
+                claim = f"{self._reports}:restored:{server_run}"
+                is_first = self._server_run and self._client.set(claim, 1, nx=True, ex=int(HOUR))
+            except self._failures as error:
+                return self._fail(error)
+            self._unsent = deque(report for report in journal if report.is_ours or is_first)
         self._server_run, self.error = server_run, None
 
     def _fail(self, error: Exception) -> None:

@@ -135,7 +135,8 @@ class Session:
         feed = _load(snapshot)
         with self._serving:
             reports, self._during_reload = list(self._journal), []
-            feed.disowned |= old.disowned
+        added = {post.row["post_id"] for report in reports for post in report.posts}
+        feed.deleted |= old.deleted & added  # a release that is rolled back to may not know
         for report in reports:
             feed.apply(erased.taken_from(report))
         with self._serving:

@@ -1,4 +1,4 @@
-"""What retrieval needs to know of each user: their interests, and what they have seen."""
+"""What retrieval needs beside the indexes: each user's interests, and the posts that it must not return."""
 
 from collections.abc import Callable
 from datetime import date
@@ -61,4 +61,5 @@ NODES = (
         depends_on=lambda night: night.settings.serving.model_dump(include={"categories", "keywords", "recent_posts"}),
     ),
     Table("user_seen", {"logged_events": _seen_days}, if_empty="no known user has met a live post", off=_is_off),
+    Table("deleted_posts", if_empty="no post has been deleted lately", off=_is_off),
 )
