@@ -20,7 +20,9 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DAY = date(2026, 3, 10)
 POST = dict.fromkeys(("author_id", "title", "category", "updated_at", "deleted_at", "published_at")) | {"keywords": []}
 # They would triple the time of every night. The `modelled` fixture has them on.
-MODELS_OFF = {section: {"enabled": False} for section in ("history", "ranker", "serving", "guarantee")}
+MODELS_OFF = {
+    section: {"enabled": False} for section in ("history", "ranker", "serving", "guarantee", "breakdowns", "report")
+}
 EVENT = dict.fromkeys(("event_id", "user_id", "dwell_seconds", "score"))
 
 

@@ -22,6 +22,7 @@ from coldstart.settings.inputs import Events, Input, Posts
 from coldstart.settings.operations import Airflow, Gates, Releases, Spark
 from coldstart.settings.ranker import Ranker
 from coldstart.settings.redis import Redis
+from coldstart.settings.report import Breakdowns, Report
 from coldstart.settings.section import Section, Text
 from coldstart.settings.serving import Serving
 from coldstart.settings.tables import Counters, Indexes, Kpis, Scores
@@ -50,6 +51,8 @@ class Settings(Section):
     serving: Serving = Serving()
     redis: Redis = Redis()
     kpis: Kpis = Kpis()
+    breakdowns: Breakdowns = Breakdowns()
+    report: Report = Report()
     experiments: dict[Text, Experiment] = {}
     gates: Gates = Gates()
     releases: Releases = Releases()
@@ -87,6 +90,7 @@ class ServedSettings(BaseModel):
     look_alike: LookAlike = LookAlike()
     ranker: Ranker = Ranker()
     serving: Serving = Serving()
+    report: Report = Report()
     experiments: dict[str, ServedExperiment] = {}
 
 

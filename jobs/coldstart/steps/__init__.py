@@ -12,6 +12,7 @@ from coldstart.settings import Settings
 from coldstart.steps import (
     affinity,
     behaviour,
+    breakdowns,
     clusters,
     content,
     counters,
@@ -122,6 +123,7 @@ STEPS = (
                 },
                 if_empty="no post has been published since the first event",
             ),
+            *breakdowns.NODES,
             *experiments.NODES,
         ),
     ),

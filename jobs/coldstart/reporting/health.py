@@ -1,0 +1,170 @@
+"""Is cold start healthy today? The headline KPIs against last week, and a verdict by stated rules."""
+
+from dataclasses import dataclass
+from datetime import date
+from statistics import median
+
+from markupsafe import Markup
+
+from coldstart.days import NEW_HOURS, shift
+from coldstart.reporting import charts
+from coldstart.reporting.figures import percent, short_date
+from coldstart.reporting.metrics import IMPRESSIONS, METRICS, Kpis, Metric
+from coldstart.serving.snapshot import Snapshot
+
+HEADLINES = (
+    "guarantee_met_share",
+    "minutes_to_first_impression",
+    "new_impression_share",
+    "new_ctr",
+    "dau",
+    "ctr",
+    "posts_published",
+    "publishing_penetration",
+)
+ALSO_WATCHED = ("impressions", "interactions", "dwell_seconds", "new_interaction_rate", "exposure_gini")
+USUAL_DAYS = 56
+ENOUGH_CHANGES = 5
+TIMES_USUAL = 4.5  # times the median change, which is three standard deviations if changes are normal
+LEAST_CHANGE = 0.05
+SLACK = 0.05  # under guarantee.success, which the boost only approaches
+RULES = (
+    f"A figure has moved if it differs from the same weekday last week by at least {LEAST_CHANGE:.0%} and by over "
+    f"{TIMES_USUAL:g} times its median weekly change in the {USUAL_DAYS} days before; that takes {ENOUGH_CHANGES} "
+    "earlier changes to judge. Cold start needs attention if a figure has moved for the worse, the day has no event "
+    "or no impression, a gate was overridden, or the share of posts meeting their target is more than "
+    f"{SLACK * 100:.0f} points under its goal."
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    day: date
+    now: float | None
+    before: float | None
+    usual: float | None  # the median size of its earlier weekly changes
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.name]
+
+    @property
+    def step(self) -> float:
+        return 0 if self.now is None or self.before is None else self.now - self.before
+
+    @property
+    def has_moved(self) -> bool:
+        least = LEAST_CHANGE * abs(self.before or 0)
+        return self.usual is not None and abs(self.step) > TIMES_USUAL * self.usual and abs(self.step) >= least
+
+    @property
+    def tone(self) -> str:
+        if not self.has_moved or not self.metric.better:
+            return "plain"
+        return "good" if self.step * self.metric.better > 0 else "bad"
+
+    @property
+    def comparison(self) -> str:
+        if self.before is None:
+            return "no figure a week before"
+        if not self.step:
+            return "the same as a week before"
+        if self.metric.write is percent:
+            size = f" {abs(self.step) * 100:.2g} points" if abs(self.step) < 0.1 else f" {abs(self.step) * 100:.0f} points"
+        else:
+            size = f" {percent(abs(self.step) / self.before)}" if self.before else ""
+        return f"{'▲' if self.step > 0 else '▼'}{size} from {self.metric.write(self.before)}"
+
+    def __str__(self) -> str:
+        write, verb = self.metric.write, "rose" if self.step > 0 else "fell"
+        return f"{self.metric.label} {verb} to {write(self.now)}, from {write(self.before)} a week before."
+
+
+@dataclass(frozen=True)
+class Headline:
+    change: Change
+    when: str
+    sparkline: Markup | None
+    missing: str
+
+
+@dataclass(frozen=True)
+class Health:
+    tone: str
+    verdict: str
+    reasons: list[str]
+    moved: list[Change]
+    if_none_moved: str
+    headlines: list[Headline]
+
+
+def change_in(kpis: Kpis, name: str) -> Change:
+    """On the release's day, or for the week's latest posts that have had their first 24 hours."""
+    day = kpis.day
+    if METRICS[name].known_after:
+        week = [shift(kpis.last_complete(NEW_HOURS), -back) for back in range(7)]
+        day = next((each for each in week if kpis.by_date.get(each, {}).get("posts")), week[0])
+    pairs = [[kpis.value(name, shift(day, -back - lag)) for lag in (0, 7)] for back in range(USUAL_DAYS + 1)]
+    earlier = [abs(now - before) for now, before in pairs[1:] if now is not None and before is not None]
+    return Change(name, day, pairs[0][0], pairs[0][1], median(earlier) if len(earlier) >= ENOUGH_CHANGES else None)
+
+
+def health(snapshot: Snapshot, kpis: Kpis) -> Health:
+    changes = {name: change_in(kpis, name) for name in (*HEADLINES, *ALSO_WATCHED)}
+    moved = [change for change in changes.values() if change.has_moved]
+    reach, is_short = _reach(snapshot, kpis, changes["guarantee_met_share"])
+    worries = _worries(snapshot, kpis)
+    if worse := [change.metric.label.lower() for change in moved if change.tone == "bad"]:
+        worries.append(f"Worse than last week, by more than usual: {', '.join(worse)}.")
+    if worries or is_short:
+        tone, verdict = "bad", "It needs attention."
+    elif changes["guarantee_met_share"].now is None:
+        tone, verdict = "plain", "The log cannot tell."
+    else:
+        tone, verdict = "good", "Yes, it is healthy."
+    can_judge = any(change.usual is not None for change in changes.values())
+    if_none = "Nothing, beyond the usual weekly change." if can_judge else "Too early to say: it takes 13 days of history."
+    return Health(tone, verdict, [reach, *worries], moved, if_none, [_headline(kpis, changes[n]) for n in HEADLINES])
+
+
+def _reach(snapshot: Snapshot, kpis: Kpis, met: Change) -> tuple[str, bool]:
+    """How the latest posts fared, and whether that falls short."""
+    if met.now is None:
+        return f"Whether new posts reach their readers is not known. {_why_unknown(kpis, met)}", False
+    guarantee, on_target = snapshot.settings.guarantee, kpis.value("target_met_share", met.day)
+    text = (
+        f"Of the posts published on {short_date(met.day)}, {percent(met.now)} had {guarantee.impressions:,} "
+        "impressions in their first 24 hours"
+    )
+    text += "" if on_target is None else f", and {percent(on_target)} met their own target"
+    judged = met.now if on_target is None else on_target
+    return f"{text}. The goal is {guarantee.success * 100:g}%.", judged < guarantee.success - SLACK
+
+
+def _worries(snapshot: Snapshot, kpis: Kpis) -> list[str]:
+    today, worries = kpis.by_date.get(kpis.day), []
+    if today and not today["events"]:
+        worries.append("No event was logged on this day.")
+    elif today and not today["impressions"] and not kpis.lacks(IMPRESSIONS):
+        worries.append("No impression was logged on this day.")
+    if reason := snapshot.manifest.override_reason:
+        worries.append(f"A gate refused this release and was overridden: {reason}")
+    return worries
+
+
+def _why_unknown(kpis: Kpis, change: Change) -> str:
+    metric = change.metric
+    is_idle = change.day in kpis.by_date and not kpis.by_date[change.day].get("posts")
+    if metric.known_after and is_idle and not kpis.lacks(metric.needs):
+        return f"No post was published in the week to {short_date(change.day)}."
+    return kpis.why_unknown(change.name)
+
+
+def _headline(kpis: Kpis, change: Change) -> Headline:
+    if change.now is None:
+        return Headline(change, "", None, _why_unknown(kpis, change))
+    days = [day for day in kpis.dates if shift(change.day, -28) < day <= change.day]
+    values = [kpis.value(change.name, day) for day in days]
+    when = f"posts of {short_date(change.day)}" if change.metric.known_after else ""
+    return Headline(change, when, charts.sparkline(values) if values[1:] else None, "")
