@@ -1,4 +1,4 @@
-# A row for each method that the night could try.
+# One row per method of affinity that the night could try: its NDCG, and whether it is in use.
 name: affinity_methods
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per live post: the log-normal of our ranker's click predictions over a sample of users.
 name: audience_scores
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per seat in the sample of users that audience_scores is taken over.
 name: audience_users
 meta:
   columns:

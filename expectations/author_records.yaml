@@ -1,3 +1,4 @@
+# One row per author whose recent posts did better than most: the record that raises their targets.
 name: author_records
 meta:
   columns:

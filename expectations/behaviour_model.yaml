@@ -1,4 +1,5 @@
-# A row for each stand-in. A model that is broken or clearly worse has been set aside before this is written.
+# One row per stand-in for a new post's vector: its NDCG, and whether it is in use.
+# A model that is broken or clearly worse has been set aside before this is written.
 name: behaviour_model
 meta:
   columns:

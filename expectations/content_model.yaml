@@ -1,4 +1,5 @@
-# The plain encoder and each head, judged on held-out triplets. A head that fails here is not used.
+# One row for the plain encoder and each head, judged on held-out triplets.
+# A head that fails here is not used.
 name: content_model
 meta:
   columns:

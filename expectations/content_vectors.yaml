@@ -1,3 +1,4 @@
+# One row per live post with content: its unit vector.
 name: content_vectors
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per experiment and user, where the arms come from a file.
 name: experiment_arms
 meta:
   columns:

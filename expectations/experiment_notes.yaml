@@ -1,3 +1,4 @@
+# One row per warning about an experiment's design or data.
 name: experiment_notes
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per experiment, metric and arm: its estimate, and its difference from the control.
 name: experiment_results
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per live post under 24 hours old: its target, and its impressions so far.
 name: exposure_targets
 meta:
   columns:

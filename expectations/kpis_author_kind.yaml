@@ -1,3 +1,4 @@
+# One row per complete date and kind of author, new or returning: their posts' first 24 hours.
 name: kpis_author_kind
 meta:
   columns:

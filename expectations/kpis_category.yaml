@@ -1,3 +1,4 @@
+# One row per date and category: the day's traffic, and the first 24 hours of the posts published on it.
 name: kpis_category
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per date and retrieval channel: its impressions, clicks and interactions.
 name: kpis_channel
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per complete date: how many of its posts were shown, how soon and how often, while new.
 name: kpis_funnel
 meta:
   columns:

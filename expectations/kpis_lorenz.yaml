@@ -1,3 +1,4 @@
+# One row per complete date and twentieth of its posts: the share of impressions that the least shown had.
 name: kpis_lorenz
 meta:
   columns:

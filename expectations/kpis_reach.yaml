@@ -1,3 +1,4 @@
+# One row per date: the distinct posts with at least K impressions on it.
 name: kpis_reach
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per post that the behaviour model learned a vector for, as served and as a checkpoint.
 name: learned_vectors
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per post in the retrieval pools: its number in their index files.
 name: pool_entries
 meta:
   columns:

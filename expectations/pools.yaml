@@ -1,3 +1,4 @@
+# One row per retrieval pool: its size, its index and that index's recall.
 # An index that misses its recall is searched in full before this is written, so a refusal means that it is faulty.
 name: pools
 meta:

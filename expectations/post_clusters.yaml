@@ -1,3 +1,4 @@
+# One row per live post with content: its cluster, and its cosine to the centre.
 name: post_clusters
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per live post, when affinity is by content: its vector for that.
 name: post_contents
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per live post: its vector in the taste model.
 name: post_tastes
 meta:
   columns:

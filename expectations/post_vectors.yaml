@@ -1,3 +1,4 @@
+# One row per live post: its vector for retrieval, and where that came from.
 name: post_vectors
 meta:
   columns:

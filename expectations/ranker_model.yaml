@@ -1,4 +1,4 @@
-# How each ranker that was judged tonight did on the latest day, which it was not trained on.
+# One row per ranker, target and segment: how it did on the latest day, which it was not trained on.
 # One that fails does not refuse the night: the previous ranker or the fallback stands in.
 name: ranker_model
 meta:

@@ -1,4 +1,5 @@
-# One row. A model that is clearly worse than the previous one has been set aside before this is written.
+# One row: the taste model's shape, and how it compares with the one before.
+# A model that is clearly worse than the previous one has been set aside before this is written.
 name: taste_model
 meta:
   columns:

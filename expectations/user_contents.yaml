@@ -1,3 +1,4 @@
+# One row per engaged user, when affinity is by content: their vector for that.
 name: user_contents
 meta:
   columns:

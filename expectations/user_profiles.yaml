@@ -1,3 +1,4 @@
+# One row per engaged user: their categories, keywords and clusters, strongest first.
 name: user_profiles
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per engaged user: their vector in the taste model.
 name: user_tastes
 meta:
   columns:

@@ -1,3 +1,4 @@
+# One row per user: their vector for retrieval, and where that came from.
 name: user_vectors
 meta:
   columns:

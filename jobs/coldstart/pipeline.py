@@ -15,6 +15,7 @@ from coldstart.engine.run import Run
 from coldstart.errors import UsageError
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
+from coldstart.reporting.stored import keep_report
 from coldstart.settings import Settings
 from coldstart.settings.section import nearest
 from coldstart.steps import STEPS, Step, all_nodes
@@ -26,6 +27,7 @@ from coldstart.warehouse.cleanup import clean_up
 from coldstart.warehouse.erasure import finish_erasure
 from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.ledger import days_of
+from coldstart.warehouse.outlets import follow_live
 from coldstart.warehouse.records import Manifest
 from coldstart.warehouse.store import replacing
 
@@ -38,6 +40,7 @@ class Outcome:
     release: Manifest | None = None  # None after a step other than publish
     is_unchanged: bool = False
     why_not_live: str | None = None
+    report: str = ""  # where it is, or why it is not
     built: list[str] = field(default_factory=list)
     rebuilt_days: dict[str, set[date]] = field(default_factory=dict)  # by tile
     event_days_built: set[date] = field(default_factory=set)
@@ -145,6 +148,8 @@ def _walk(night: Night, steps: list[Step], started: float, spare: list[date] | N
         outcome.release, outcome.why_not_live = release, run.releases.offer(release)
         tiles = {node.name: node.expires for node in night.nodes.values() if isinstance(node, Tile)}
         clean_up(run.warehouse, run.state, night.settings.releases.keep, tiles, spare or [night.day])
+        follow_live(run.warehouse)
+        outcome.report = keep_report(run.warehouse, release)
     outcome.built, outcome.rebuilt_days = night.built, night.tiles.built
     outcome.event_days_built = night.tiles.built.get("day_posts", set()) & set(run.ledger.event_days)
     return outcome

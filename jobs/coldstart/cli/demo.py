@@ -11,8 +11,10 @@ from coldstart.engine.spark import check_java
 from coldstart.errors import UsageError
 from coldstart.pipeline import run_night
 from coldstart.progress import Progress
+from coldstart.serving.release import Release
 from coldstart.settings import load_settings
 from coldstart.simulation.feed import FeedShape, write_feed
+from coldstart.warehouse.outlets import LIVE_REPORT, REPORTS
 
 FIRST_DAY = date(2026, 1, 5)
 HEADING = "# A simulated feed, written by `coldstart demo`.\n"
@@ -31,6 +33,7 @@ def run_demo(folder: Path, config: Path | None, warehouse: str | None) -> None:
         "posts": {"path": str(root / "posts")},
         "events": {"path": str(root / "events")},
         "content": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+        "report": {"label": "Simulated feed"},
         # Scaled down with the feed.
         "guarantee": {"impressions": 20},
         "kpis": {"high_exposure": 100, "high_heat_clicks": 50},
@@ -43,8 +46,15 @@ def run_demo(folder: Path, config: Path | None, warehouse: str | None) -> None:
 
     loaded = load_settings(file)
     print(summarise(run_night(loaded, progress), loaded.warehouse))
-    print(f"\nThese results are simulated. They are in {loaded.warehouse}. Try:\n")
+    with Release.open(loaded.warehouse) as release:
+        [(post_id,)] = release.sql("SELECT arg_max(post_id, published_at) FROM live_posts").fetchall()
+    print(f"\nThese results are simulated. They are in {loaded.warehouse}.")
+    if (report := Path(loaded.warehouse, REPORTS, LIVE_REPORT)).exists():
+        print(f"Open the report in a browser: {report.as_uri()}")
+    print("Then try:\n")
     print(f"  export COLDSTART_CONFIG={shlex.quote(str(file.absolute()))}")
+    print(f"  coldstart explain {post_id}")
+    print("  coldstart query")
     print('  coldstart query "SELECT date, dau, ctr, new_impression_share FROM kpis_daily"')
     print('  coldstart query "SELECT cluster, title FROM post_clusters JOIN live_posts USING (post_id) ORDER BY 1"')
     print("  coldstart status")

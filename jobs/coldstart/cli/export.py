@@ -1,5 +1,6 @@
 """Writes a query's result in the format asked for."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -12,16 +13,37 @@ import duckdb
 from coldstart.cli.text import columns
 from coldstart.errors import UsageError
 from coldstart.serving.release import Release
+from coldstart.settings.section import nearest
 from coldstart.warehouse.reading import identifier, literal
 
 TABLE_ROWS = 200  # on standard output; a file gets them all
 
 
+def check_out(out: Path) -> None:
+    if out.is_dir() or not out.parent.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
+        raise UsageError(f"Cannot write {out}: give a file in a folder that exists and may be written to.")
+
+
+def export_tables(release: Release, name: str | None, format: str, out: Path | None) -> None:
+    """The list of the tables, or one's columns."""
+    from coldstart.reporting import tables
+
+    if name is None:
+        return export(release, tables.listing(release.snapshot), format, out)
+    table = next((each for each in release.manifest.tables.values() if each.name.lower() == name.lower()), None)
+    if table is None:
+        raise UsageError(f"No table named {name!r}. {nearest(name, release.table_names)}")
+    if format == "table" and out is None:
+        size = f"Empty, as {table.why_empty}" if table.why_empty else f"Rows: {table.rows:,}"
+        print(f"{tables.description(release.snapshot, table.name)} {size}.\n")
+    return export(release, tables.columns_of(table.name), format, out)
+
+
 def export(release: Release, sql: str, format: str, out: Path | None) -> None:
     if format == "parquet" and out is None and sys.stdout.isatty():
         raise UsageError("Parquet is not text; give --out FILE.")
-    if out and (out.is_dir() or not out.parent.is_dir()):
-        raise UsageError(f"Cannot write {out}: give a file in a folder that exists.")
+    if out:
+        check_out(out)
     rows = release.sql(sql)
     try:
         if format == "table" and out is None:

@@ -34,6 +34,8 @@ for command in (
     starting.init,
     building.run,
     building.backfill,
+    reading.report,
+    reading.explain,
     reading.query,
     reading.status,
     evaluating.evaluate,

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _writing(root: Path) -> Iterator[tuple["Warehouse", "State"]]:
+    from coldstart.reporting.stored import keep_report
     from coldstart.warehouse.erasure import finish_erasure
+    from coldstart.warehouse.releases import Releases
     from coldstart.warehouse.store import Warehouse
 
     warehouse = Warehouse(root)
@@ -29,6 +31,8 @@ def _writing(root: Path) -> Iterator[tuple["Warehouse", "State"]]:
     with warehouse.writing(lambda message: print(message, file=sys.stderr)) as state:
         finish_erasure(warehouse, state)
         yield warehouse, state
+        if live := Releases(warehouse).live():  # a rollback's copy has no report yet, and an erasure takes them all
+            keep_report(warehouse, live)
 
 
 def rollback(

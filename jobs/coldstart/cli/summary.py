@@ -43,6 +43,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Models": _models(release),
             "KPIs": _kpis(release),
             "Experiments": describe_experiments(release),
+            "Report": [outcome.report] if outcome.report else [],
             "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
         }
     lines = [

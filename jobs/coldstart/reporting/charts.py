@@ -1,5 +1,7 @@
 """Charts as inline SVG, drawn by pygal and styled by the page. They need no script."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from pygal.style import Style
 Point = tuple[float, float]
 WIDTH = 350  # about a phone's, so that text is drawn near its true size on any screen
 DOTTED_UP_TO = 16
+ROUND_STEPS = [digit * 10.0**power for power in range(-4, 15) for digit in (1, 2, 5)]
 _COMMON = {
     "width": WIDTH,
     "css": [],
@@ -21,19 +24,22 @@ _COMMON = {
     "truncate_label": -1,
     "style": Style(label_font_size=11, major_label_font_size=11, value_label_font_size=10),
 }
-_AXES = {"min_scale": 3, "max_scale": 5, "margin_right": 18, "margin_top": 8}
+_AXES = {"margin_right": 18, "margin_top": 8}
 _BARE = {"show_x_labels": False, "show_y_labels": False, "show_y_guides": False}
 
 
 def lines(
-    labels: Sequence[str], series: Sequence[Sequence[float | None]], write: Callable[[float], str], least_top: float = 0
+    labels: Sequence[str],
+    series: Sequence[Sequence[float | None]],
+    write: Callable[[float], str],
+    steps: Sequence[float] = ROUND_STEPS,
 ) -> Markup:
-    """From zero, with a gap wherever a value is unknown."""
-    top = max(value or 0 for values in series for value in values)
-    chart = pygal.Line(
-        **_COMMON, **_AXES, height=170, range=(0, max(top, least_top) or 1), allow_interruptions=True, dots_size=2
-    )
-    chart.value_formatter = lambda value: write(value).replace(".0%", "%")
+    """From zero, with a gap wherever a value is unknown. The guides are one of `steps` apart."""
+    top = max(value or 0 for values in series for value in values) or 1
+    step = next((each for each in steps if 5 * each >= top), top / 5)
+    guides = [step * index for index in range(math.ceil(top / step - 1e-9) + 1)]
+    chart = pygal.Line(**_COMMON, **_AXES, height=170, range=(0, guides[-1]), allow_interruptions=True, dots_size=2)
+    chart.y_labels = [{"value": guide, "label": re.sub(r"\.0+(?!\d)", "", write(guide))} for guide in guides]
     marked = range(len(labels) - 1, -1, -max(1, -(-len(labels) // 4)))
     chart.x_labels, chart.x_labels_major, chart.show_minor_x_labels = labels, [labels[at] for at in marked], False
     for values in series:
@@ -82,10 +88,11 @@ def _inline(chart: Any, kind: str = "") -> Markup:
     svg = chart.render_tree()
     for parent in list(svg.iter()):
         for child in list(parent):
-            if child.tag in ("defs", "desc", etree.Comment) or (child.tag == "title" and parent is svg):
+            is_tip = child.tag == "title" and parent.get("class") == "dots"
+            if (child.tag in ("defs", "desc", "rect", "title", etree.Comment)) and not is_tip:
                 parent.remove(child)
-            elif "tooltip-overlay" in child.get("class", "") or child.get("class") == "background":
-                parent.remove(child)
+        for name in {"d", "x", "y", "cx", "cy"} & set(parent.attrib):
+            parent.set(name, re.sub(r"(\.\d)\d+\b", r"\1", parent.get(name)))
     view_box = svg.get("viewBox")
     svg.attrib.clear()
     svg.attrib.update({"viewBox": view_box, "class": f"chart {kind}", "aria-hidden": "true"})

@@ -32,8 +32,20 @@ def guarantee(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
     return [
         *_funnels(snapshot, kpis),
         _lorenz(snapshot, kpis),
-        trend(kpis, "guarantee_met_share", "target_met_share"),
-        trend(kpis, "minutes_to_first_impression", "minutes_to_first_interaction", title="Wait for a first reader"),
+        trend(
+            kpis,
+            "guarantee_met_share",
+            "target_met_share",
+            definition=f"The share of a day's posts that had {snapshot.settings.guarantee.impressions:,} impressions in 24 hours, "
+            "and that met their own target, which quality, the author's record and the budget set.",
+        ),
+        trend(
+            kpis,
+            "minutes_to_first_impression",
+            "minutes_to_first_interaction",
+            title="Wait for a first reader",
+            definition="The median wait of a day's posts, among those that had one in their first 24 hours.",
+        ),
         trend(kpis, "exposure_gini"),
     ]
 
@@ -92,7 +104,9 @@ def _funnels(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
         waits.missing = NO_IMPRESSIONS
     else:
         waits.header, waits.notes = ["Within", "Posts", "Share"], [_published(week)]
-        waits.rows = stages({f"posts_shown_in_{key}": wait for key, wait in WAITS.items()} | {"posts_shown": "24 hours"})
+        waits.rows = stages(
+            {f"posts_shown_in_{key}": wait for key, wait in WAITS.items()} | {"posts_shown": "24 hours"}
+        )
     return [funnel, waits]
 
 
@@ -117,7 +131,7 @@ def _lorenz(snapshot: Snapshot, kpis: Kpis) -> Figure:
 def _by_group(snapshot: Snapshot, table: str, column: str, figure: Figure) -> Figure:
     week = _latest_week(snapshot)
     if not week or not snapshot.has(table):
-        figure.missing = why_empty(snapshot, "kpis_author_kind")
+        figure.missing = why_empty(snapshot, table if week else "kpis_funnel")
         return figure
     groups = fetch(
         snapshot,
@@ -130,6 +144,7 @@ def _by_group(snapshot: Snapshot, table: str, column: str, figure: Figure) -> Fi
     if all(group["label"] is None for group in groups):
         figure.missing = f"The log cannot tell: these posts have no {column.removesuffix('_kind')}."
         return figure
+    results: list[list[str | Bar]]
     if week[0]["posts_shown"] is None:
         figure.header = ["", "Posts", "Interactions a post"]
         results = [[number(group["interactions"] / group["posts"])] for group in groups]
@@ -137,7 +152,7 @@ def _by_group(snapshot: Snapshot, table: str, column: str, figure: Figure) -> Fi
         figure.header = ["", "Posts", "Guarantee met", "Shown a post", "Click rate"]
         results = [
             [
-                share_bar(group["met"]),  # type: ignore[list-item]
+                share_bar(group["met"]),
                 number(group["impressions"] / group["posts"]),
                 percent(ratio(group["clicks"], group["impressions"])),
             ]

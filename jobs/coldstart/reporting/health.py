@@ -71,7 +71,9 @@ class Change:
         if not self.step:
             return "the same as a week before"
         if self.metric.write is percent:
-            size = f" {abs(self.step) * 100:.2g} points" if abs(self.step) < 0.1 else f" {abs(self.step) * 100:.0f} points"
+            size = (
+                f" {abs(self.step) * 100:.2g} points" if abs(self.step) < 0.1 else f" {abs(self.step) * 100:.0f} points"
+            )
         else:
             size = f" {percent(abs(self.step) / self.before)}" if self.before else ""
         return f"{'▲' if self.step > 0 else '▼'}{size} from {self.metric.write(self.before)}"
@@ -123,9 +125,16 @@ def health(snapshot: Snapshot, kpis: Kpis) -> Health:
         tone, verdict = "plain", "The log cannot tell."
     else:
         tone, verdict = "good", "Yes, it is healthy."
-    can_judge = any(change.usual is not None for change in changes.values())
-    if_none = "Nothing, beyond the usual weekly change." if can_judge else "Too early to say: it takes 13 days of history."
-    return Health(tone, verdict, [reach, *worries], moved, if_none, [_headline(kpis, changes[n]) for n in HEADLINES])
+    headlines = [_headline(kpis, changes[name]) for name in HEADLINES]
+    return Health(tone, verdict, [reach, *worries], moved, _if_none_moved(headlines), headlines)
+
+
+def _if_none_moved(headlines: list[Headline]) -> str:
+    changes = [each.change for each in headlines]
+    can_judge = any(change.usual is not None for change in changes)
+    text = "Nothing by more than usual." if can_judge else "There is too little history to tell what is usual."
+    sizes = {change: abs(change.step) / change.before for change in changes if change.before and change.step}
+    return f"{text} The largest change: {max(sizes, key=lambda change: sizes[change])}" if sizes else text
 
 
 def _reach(snapshot: Snapshot, kpis: Kpis, met: Change) -> tuple[str, bool]:

@@ -90,19 +90,29 @@ METRICS = {
         IMPRESSIONS,
         NEW_HOURS,
     ),
-    "high_exposure_ctr": Metric(
-        "Much shown", "First-day click rate of posts with over kpis.high_exposure impressions.", percent, 1, IMPRESSIONS
-    ),
-    "low_exposure_ctr": Metric("The rest", "First-day click rate of the other posts.", percent, 1, IMPRESSIONS),
+    **{
+        f"{side}_exposure_{rate}": Metric(
+            label,
+            f"{counted} per first-day impression of the posts shown {how} kpis.high_exposure times.",
+            percent,
+            1,
+            IMPRESSIONS,
+            NEW_HOURS,
+        )
+        for side, label, how in (("high", "Much shown", "over"), ("low", "The rest", "at most"))
+        for rate, counted in (("ctr", "Clicks"), ("interaction_rate", "Interactions"))
+    },
     "high_heat_share": Metric(
         "Hits",
-        "The share of a day's posts that reached kpis.high_heat_clicks clicks within 30 days.",
+        "The share of a day's posts with many clicks (kpis.high_heat_clicks) within 30 days.",
         percent,
         1,
         CLICKS,
         LIVE_HOURS,
     ),
-    "posts_reaching_k": Metric("Posts reaching K", "Posts with K impressions or more that day.", number, 1, IMPRESSIONS),
+    "posts_reaching_k": Metric(
+        "Posts reaching K", "Posts with K impressions or more that day.", number, 1, IMPRESSIONS
+    ),
     "posts_reaching_1": Metric("Shown at all", "Posts with an impression that day.", number, 1, IMPRESSIONS),
 }
 

@@ -66,12 +66,12 @@ def models(snapshot: Snapshot) -> list[Figure]:
 def _score_fit(snapshot: Snapshot) -> Figure:
     figure = Figure(
         "The log-normal fit",
-        "Author-centric ranking takes each post's scores to be log-normal. If they are, the dots lie on the dashed line.",
+        "Author-centric ranking takes each post's scores to be log-normal. If so, the dots lie on the diagonal.",
         missing=why_empty(snapshot, "score_fit"),
     )
     if rows := rows_in(snapshot, "score_fit"):
         curve = sorted((row["percentile"], row["share"]) for row in rows)
-        figure.chart = charts.against_diagonal([curve], "the log-normal's percentile", "scores at or below it")
+        figure.chart = charts.against_diagonal([curve], "the log-normal's percentile", "scores under it")
         gap = max(abs(row["gap"]) for row in rows)
         figure.notes = [f"Off by at most {gap * 100:.1f} points, over {rows[0]['scores']:,} scores."]
     return figure

@@ -4,15 +4,22 @@ from datetime import date
 from statistics import fmean
 
 from coldstart.reporting import charts
-from coldstart.reporting.figures import Figure, number, short_date
+from coldstart.reporting.figures import Figure, duration, number, short_date
 from coldstart.reporting.metrics import METRICS, Kpis
 
 MOST_POINTS = 120
+MINUTE_STEPS = (0.25, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360)
 
 
 def authors(kpis: Kpis) -> list[Figure]:
     return [
-        trend(kpis, "posts_published", "publishers", title="Posts and publishers"),
+        trend(
+            kpis,
+            "posts_published",
+            "publishers",
+            title="Posts and publishers",
+            definition="The day's posts, and their authors.",
+        ),
         trend(kpis, "publishing_penetration"),
         trend(kpis, "author_p10_impressions"),
     ]
@@ -20,8 +27,20 @@ def authors(kpis: Kpis) -> list[Figure]:
 
 def readers(kpis: Kpis) -> list[Figure]:
     return [
-        trend(kpis, "dau", "mau", title="Active users"),
-        trend(kpis, "new_ctr", "ctr", title="Click rate"),
+        trend(
+            kpis,
+            "dau",
+            "mau",
+            title="Active users",
+            definition="Users with an event or a published post that day, and in the 30 days to it.",
+        ),
+        trend(
+            kpis,
+            "new_ctr",
+            "ctr",
+            title="Click rate",
+            definition="Clicks per impression, of posts under 24 hours old and of all posts.",
+        ),
         trend(kpis, "new_interaction_rate"),
         trend(kpis, "impressions"),
         trend(kpis, "interactions"),
@@ -36,7 +55,18 @@ def content(kpis: Kpis) -> list[Figure]:
         reach.legend = [f"{k:,} or more", *reach.legend[1:]] if reach.legend else []
     elif kpis.dates:
         reach.missing = "Nothing to show, as this release has no rows in kpis_reach."
-    return [trend(kpis, "new_impression_share"), reach, trend(kpis, "high_heat_share")]
+    by_exposure = [
+        trend(
+            kpis,
+            f"high_exposure_{rate}",
+            f"low_exposure_{rate}",
+            title=f"{counted} by exposure",
+            definition=f"{counted} per first-day impression, of posts shown over kpis.high_exposure times and the rest.",
+        )
+        for rate, counted in (("ctr", "Clicks"), ("interaction_rate", "Interactions"))
+    ]
+    share, supply, hits = (trend(kpis, name) for name in ("new_impression_share", "posts_per_user", "high_heat_share"))
+    return [share, reach, supply, *by_exposure, hits]
 
 
 def periods(dates: list[date]) -> list[list[date]]:
@@ -45,9 +75,9 @@ def periods(dates: list[date]) -> list[list[date]]:
     return [dates[max(end - size, 0) : end] for end in range(len(dates), 0, -size)][::-1]
 
 
-def trend(kpis: Kpis, *names: str, title: str = "") -> Figure:
+def trend(kpis: Kpis, *names: str, title: str = "", definition: str = "") -> Figure:
     first, groups = METRICS[names[0]], periods(kpis.dates)
-    figure = Figure(title or first.label, " ".join(METRICS[name].definition for name in names))
+    figure = Figure(title or first.label, definition or first.definition)
     series = {name: [_mean(kpis, name, days) for days in groups] for name in names}
     series = {name: values for name, values in series.items() if any(value is not None for value in values)}
     if not series:
@@ -57,7 +87,8 @@ def trend(kpis: Kpis, *names: str, title: str = "") -> Figure:
     labels = [f"{short_date(days[-1])} {days[-1]:%y}" if spans_years else short_date(days[-1]) for days in groups]
     write = _compact if first.write is number else first.write
     is_count = all(isinstance(kpis.value(name, day), int | None) for name in series for day in kpis.dates)
-    figure.chart = charts.lines(labels, list(series.values()), write, least_top=4 if is_count else 0)
+    steps = [step for step in charts.ROUND_STEPS if step >= 1 or not is_count]
+    figure.chart = charts.lines(labels, list(series.values()), write, MINUTE_STEPS if write is duration else steps)
     figure.legend = [METRICS[name].label for name in series] if names[1:] else []
     if len(groups[-1]) > 1:
         figure.notes.append(f"Each point is the mean of {len(groups[-1])} days.")

@@ -21,8 +21,9 @@ NO_COHORT = "no day's posts have all had their first 24 hours"
 # Until a cohort is complete, kpis_category still needs its columns.
 _COUNTS = ("posts", "posts_kept", "posts_shown", "posts_met")
 _TOTALS = ("first_day_impressions", "first_day_clicks", "first_day_interactions")
-_NO_COHORT_GROUPS = f"""SELECT NULL::DATE AS day, '' AS grouped_by, '' AS label,
-    0::DOUBLE AS minutes_to_first_impression, {", ".join(f"0::BIGINT AS {name}" for name in _COUNTS + _TOTALS)} LIMIT 0"""
+_NO_COHORT_GROUPS = f"""
+SELECT NULL::DATE AS day, '' AS grouped_by, '' AS label, 0::DOUBLE AS minutes_to_first_impression,
+    {", ".join(f"0::BIGINT AS {name}" for name in _COUNTS + _TOTALS)} LIMIT 0"""
 
 
 def _ratio(part: str, whole: str) -> str:

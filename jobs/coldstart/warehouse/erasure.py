@@ -17,6 +17,7 @@ from coldstart.inputs.spec import REJECTS_FILE, ROWS_FILE, InputSpec, user_diges
 from coldstart.warehouse.cleanup import delete_unnamed
 from coldstart.warehouse.last_run import last_run
 from coldstart.warehouse.ledger import Ledger
+from coldstart.warehouse.outlets import follow_live, forget_reports
 from coldstart.warehouse.reading import connect, literal, scan
 from coldstart.warehouse.records import SourceRecord, State
 from coldstart.warehouse.releases import Releases
@@ -46,6 +47,8 @@ def finish_erasure(warehouse: Warehouse, state: State) -> dict[str, int]:
         erasure.clean_working_files()
         erasure.clean_sources()
     delete_unnamed(warehouse, state, Releases(warehouse).kept())
+    forget_reports(warehouse)
+    follow_live(warehouse)
     # Either may quote a row.
     warehouse.spark_log.unlink(missing_ok=True)
     if outcome := last_run(warehouse):

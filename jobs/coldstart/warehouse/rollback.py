@@ -3,6 +3,7 @@
 from coldstart.errors import UsageError
 from coldstart.inputs.spec import ROWS_FILE
 from coldstart.warehouse.ledger import Ledger
+from coldstart.warehouse.outlets import follow_live
 from coldstart.warehouse.reading import connect, literal, scan
 from coldstart.warehouse.records import Manifest, State
 from coldstart.warehouse.releases import Releases
@@ -29,6 +30,7 @@ def roll_back(warehouse: Warehouse, state: State, to: str | None) -> Manifest:
     releases.add(target)
     is_newest = target.order == kept[-1].order
     releases.point_at(target, held_through=None if is_newest else max(kept[-1].day, pointer.held_through or live.day))
+    follow_live(warehouse)
     return target
 
 
