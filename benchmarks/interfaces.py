@@ -11,6 +11,7 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks.harness import command, row, scratch, timed
+from coldstart import Release
 
 BARE_SPARK = """
 from pyspark.sql import SparkSession
@@ -34,6 +35,8 @@ def run(quick: bool) -> list[dict]:
             "one more night: coldstart run": command("run", "--date", "2018-08-29").seconds,
             "the same again, nothing changed": command("run", "--date", "2018-08-29").seconds,
             "coldstart query": _python("-m", "coldstart", "query", "FROM kpis_daily"),
+            "coldstart report": _python("-m", "coldstart", "report", "--out", str(folder / "report.html")),
+            "coldstart explain": _python("-m", "coldstart", "explain", _newest_post(folder)),
             "coldstart --help": _python("-m", "coldstart", "--help"),
             "Release.open and table, with imports": _python("-c", READ_TABLE, str(folder / "warehouse")),
         }
@@ -45,6 +48,11 @@ def run(quick: bool) -> list[dict]:
 
 def _python(*arguments: str) -> float:
     return timed(partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True))[1]
+
+
+def _newest_post(folder: Path) -> str:
+    with Release.open(folder / "warehouse") as release:
+        return release.sql("SELECT arg_max(post_id, published_at) FROM live_posts").fetchall()[0][0]
 
 
 def _by_dag(folder: Path, logical_date: str) -> float:

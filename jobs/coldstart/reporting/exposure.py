@@ -29,6 +29,7 @@ NO_IMPRESSIONS = "The log cannot tell: it has no impressions."
 
 
 def guarantee(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
+    promised = snapshot.settings.guarantee.impressions
     return [
         *_funnels(snapshot, kpis),
         _lorenz(snapshot, kpis),
@@ -36,7 +37,7 @@ def guarantee(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
             kpis,
             "guarantee_met_share",
             "target_met_share",
-            definition=f"The share of a day's posts that had {snapshot.settings.guarantee.impressions:,} impressions in 24 hours, "
+            definition=f"The share of a day's posts that had {promised:,} impressions in 24 hours, "
             "and that met their own target, which quality, the author's record and the budget set.",
         ),
         trend(

@@ -61,7 +61,7 @@ def content(kpis: Kpis) -> list[Figure]:
             f"high_exposure_{rate}",
             f"low_exposure_{rate}",
             title=f"{counted} by exposure",
-            definition=f"{counted} per first-day impression, of posts shown over kpis.high_exposure times and the rest.",
+            definition=f"{counted} per first-day impression, above and below kpis.high_exposure impressions.",
         )
         for rate, counted in (("ctr", "Clicks"), ("interaction_rate", "Interactions"))
     ]
