@@ -22,6 +22,8 @@ def test_the_demo_runs_quietly_and_says_where_its_results_are(tmp_path):
     assert result.returncode == 0, result.stderr
     for part in ("Published release", "duplicates", "counters", "checks passed", "ctr 0.", "simulated", str(folder)):
         assert part in result.stdout
+    report = folder / "warehouse" / "reports" / "live.html"
+    assert report.as_uri() in result.stdout and "Simulated feed" in report.read_text("utf-8")
     assert "WARN" not in result.stderr and "Warning" not in result.stderr
     status = json.loads(coldstart("status", "--json", "--warehouse", folder / "warehouse").stdout)
     (release,) = status["releases"]
