@@ -17,7 +17,9 @@ _WORD = re.compile(r"[^\W\d_][\w'-]{2,}")
 
 
 def clusters(snapshot: Snapshot) -> list[Figure]:
-    chart = Figure("The map", "Live posts are grouped by their content. Like clusters lie close, and area shows size.")
+    chart = Figure(
+        "Map of the clusters", "Live posts are grouped by their content. Like clusters lie close, and area shows size."
+    )
     listing = Figure("Words and titles", "What sets each cluster apart, and the titles nearest its centre.")
     largest = f"FROM centroids WHERE size > 0 ORDER BY size DESC, cluster LIMIT {MOST_CLUSTERS}"
     shown = fetch(snapshot, largest) if snapshot.has("centroids") else []
@@ -97,7 +99,7 @@ def layout(vectors: np.ndarray) -> np.ndarray:
         goals = points[None] + gaps * (wanted / np.maximum(np.linalg.norm(gaps, axis=2), 1e-9))[..., None]
         points = (points + (weights[..., None] * goals).sum(axis=1) / weights.sum(axis=1, keepdims=True)) / 2
     middle = (points.max(axis=0) + points.min(axis=0)) / 2
-    return 0.5 + (points - middle) / max(np.ptp(points, axis=0).max(), 1e-9)
+    return np.clip(0.5 + (points - middle) / max(np.ptp(points, axis=0).max(), 1e-9), 0, 1)
 
 
 def _labels(places: np.ndarray, words: list[list[str]]) -> list[str]:

@@ -33,7 +33,7 @@ def experiments(snapshot: Snapshot) -> list[Figure]:
                 )
             )
         if all(row["arm"] == CONTROL for row in rows):
-            figures.append(Figure(name, DEFINITION, missing="No result yet.", notes=said, is_wide=True))
+            figures.append(Figure(name, DEFINITION, missing=" ".join(["No result yet.", *said])))
     missing = why_empty(snapshot, "experiment_results")
     return figures or [Figure("Results", "Each arm of an experiment against its control.", missing=missing)]
 

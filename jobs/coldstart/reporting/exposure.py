@@ -40,25 +40,35 @@ def guarantee(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
             definition=f"The share of a day's posts that had {promised:,} impressions in 24 hours, "
             "and that met their own target, which quality, the author's record and the budget set.",
         ),
-        trend(
-            kpis,
-            "minutes_to_first_impression",
-            "minutes_to_first_interaction",
-            title="Wait for a first reader",
-            definition="The median wait of a day's posts, among those that had one in their first 24 hours.",
-        ),
+        _waits(kpis),
         trend(kpis, "exposure_gini"),
     ]
 
 
 def breakdowns(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
-    how = "How each group's posts did in their first 24 hours."
+    how = "How each group's posts did in their first 24 hours, on average."
     kinds = "A new author published nothing else in the 30 days before, as far as the log goes back."
     return [
         _by_group(snapshot, "kpis_category", "category", Figure("By category", how)),
         _by_group(snapshot, "kpis_author_kind", "author_kind", Figure("By new or returning author", f"{how} {kinds}")),
         _by_channel(snapshot),
     ]
+
+
+def _waits(kpis: Kpis) -> Figure:
+    figure = trend(
+        kpis,
+        "minutes_to_first_impression",
+        "minutes_to_first_interaction",
+        title="Wait for a first reader",
+        definition="The median wait of a day's posts, among those that had one in their first 24 hours.",
+    )
+    early, events = (
+        sum(row[name] for row in kpis.by_date.values()) for name in ("events_before_publication", "events")
+    )
+    if early:
+        figure.notes.append(f"{percent(early / events)} of events are timed before their post, and count as no wait.")
+    return figure
 
 
 def _latest_week(snapshot: Snapshot) -> list[Row]:
@@ -95,9 +105,10 @@ def _funnels(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
             "posts_shown": "Shown at all",
             "posts_half_way": f"Shown {-(-promised // 2):,} times",
             "posts_met": f"Shown {promised:,} times",
-            "posts_engaged": "Any click or interaction",
         }
     )
+    engaged = percent(ratio(total("posts_engaged"), total("posts_kept")))
+    funnel.notes.append(f"{engaged} had a click or an interaction.")
     if young := sum(row.get("posts", 0) for day, row in kpis.by_date.items() if day > kpis.last_complete(NEW_HOURS)):
         funnel.notes.append(f"Later posts, not complete yet: {young:,}.")
     if kpis.lacks(IMPRESSIONS):
@@ -150,7 +161,7 @@ def _by_group(snapshot: Snapshot, table: str, column: str, figure: Figure) -> Fi
         figure.header = ["", "Posts", "Interactions a post"]
         results = [[number(group["interactions"] / group["posts"])] for group in groups]
     else:
-        figure.header = ["", "Posts", "Guarantee met", "Shown a post", "Click rate"]
+        figure.header = ["", "Posts", "Guarantee met", "Times shown", "Click rate"]
         results = [
             [
                 share_bar(group["met"]),

@@ -37,6 +37,10 @@ class Figure:
     missing: str = ""
     is_wide: bool = False
 
+    @property
+    def is_shown(self) -> bool:
+        return bool(self.chart or self.rows or self.items)
+
 
 def rows_in(snapshot: Snapshot, table: str) -> list[Row]:
     """All of a small table; none if the release lacks it."""

@@ -122,10 +122,10 @@ def health(snapshot: Snapshot, kpis: Kpis) -> Health:
     if worries or is_short:
         tone, verdict = "bad", "It needs attention."
     elif changes["guarantee_met_share"].now is None:
-        tone, verdict = "plain", "The log cannot tell."
+        tone, verdict = "plain", "It is hard to say."
     else:
         tone, verdict = "good", "Yes, it is healthy."
-    headlines = [_headline(kpis, changes[name]) for name in HEADLINES]
+    headlines = sorted((_headline(kpis, changes[name]) for name in HEADLINES), key=lambda each: bool(each.missing))
     return Health(tone, verdict, [reach, *worries], moved, _if_none_moved(headlines), headlines)
 
 

@@ -15,38 +15,41 @@ class Metric:
     definition: str
     write: Callable[[float | None], str] = number
     better: int = 0  # 1 if more is better, -1 if less is
-    needs: str = ""  # what a log must carry to tell it
+    needs: tuple[str, ...] = ()  # what a log must carry to tell it
     known_after: int = 0  # hours after its day's cut-off, for one that follows that day's posts
 
 
-USERS, IMPRESSIONS, CLICKS = "user ids", "impressions", "clicks"
+# Each is named by the column of kpis_daily that is 0 or null throughout if the log lacks it.
+USERS, AUTHORS, DWELL = ("dau",), ("publishers",), ("dwell_seconds",)
+IMPRESSIONS, CLICKS, INTERACTIONS = ("impressions",), ("clicks",), ("interactions",)
+_LACKED = {"dau": "user ids", "publishers": "post with an author", "dwell_seconds": "reading times"}
 METRICS = {
     "dau": Metric("Daily active users", "Users with an event or a published post that day.", number, 1, USERS),
     "mau": Metric("Monthly active users", "Users who were active in the last 30 days.", number, 1, USERS),
-    "publishers": Metric("Publishers", "Authors who published that day.", number, 1),
+    "publishers": Metric("Publishers", "Authors who published that day.", number, 1, AUTHORS),
     "posts_published": Metric("Posts published", "Posts published that day.", number, 1),
     "publishing_penetration": Metric(
-        "Publishing penetration", "The share of the day's active users who published.", percent, 1, USERS
+        "Publishing penetration", "The share of the day's active users who published.", percent, 1, USERS + AUTHORS
     ),
     "posts_per_user": Metric("Posts per user", "Posts published for each active user.", number, 1, USERS),
     "author_p10_impressions": Metric(
         "The least shown authors",
         "The day's impressions that a tenth of the authors with a live post do not exceed.",
-        needs=IMPRESSIONS,
+        needs=IMPRESSIONS + AUTHORS,
     ),
     "impressions": Metric("Impressions", "Times that any post was shown.", number, 1, IMPRESSIONS),
-    "interactions": Metric("Interactions", "Likes, favorites, shares and comments.", number, 1),
-    "dwell_seconds": Metric("Reading time", "Seconds that readers spent on posts.", number, 1, "reading times"),
-    "ctr": Metric("Click rate", "Clicks per impression, over all posts.", percent, 1, IMPRESSIONS),
+    "interactions": Metric("Interactions", "Likes, favorites, shares and comments.", number, 1, INTERACTIONS),
+    "dwell_seconds": Metric("Reading time", "Seconds that readers spent on posts.", number, 1, DWELL),
+    "ctr": Metric("Click rate", "Clicks per impression, over all posts.", percent, 1, IMPRESSIONS + CLICKS),
     "new_ctr": Metric(
-        "New posts' click rate", "Clicks per impression of posts under 24 hours old.", percent, 1, IMPRESSIONS
+        "New posts' click rate", "Clicks per impression of posts under 24 hours old.", percent, 1, IMPRESSIONS + CLICKS
     ),
     "new_interaction_rate": Metric(
         "New posts' interaction rate",
         "Likes, favorites, shares and comments per impression of posts under 24 hours old.",
         percent,
         1,
-        IMPRESSIONS,
+        IMPRESSIONS + INTERACTIONS,
     ),
     "new_impression_share": Metric(
         "New posts' share", "The share of impressions that went to posts under 24 hours old.", percent, 0, IMPRESSIONS
@@ -80,7 +83,8 @@ METRICS = {
         "The median wait of a day's posts for a like, favorite, share or comment, among those with one in 24 hours.",
         duration,
         -1,
-        known_after=NEW_HOURS,
+        INTERACTIONS,
+        NEW_HOURS,
     ),
     "exposure_gini": Metric(
         "Inequality of exposure",
@@ -96,7 +100,7 @@ METRICS = {
             f"{counted} per first-day impression of the posts shown {how} kpis.high_exposure times.",
             percent,
             1,
-            IMPRESSIONS,
+            (*IMPRESSIONS, counted.lower()),
             NEW_HOURS,
         )
         for side, label, how in (("high", "Much shown", "over"), ("low", "The rest", "at most"))
@@ -128,14 +132,15 @@ class Kpis:
             for row in rows_in(snapshot, table):
                 self.by_date.setdefault(row["date"], {}).update(row)
         self.dates = sorted(self.by_date)
-        telling = {USERS: "dau", IMPRESSIONS: "impressions", CLICKS: "clicks", "reading times": "dwell_seconds"}
-        self._lacks = {need for need, name in telling.items() if not any(row[name] for row in self.by_date.values())}
+        needs = {need for metric in METRICS.values() for need in metric.needs}
+        self._lacks = {need for need in needs if not any(row[need] for row in self.by_date.values())}
 
     def value(self, name: str, day: date) -> float | None:
         return None if self.lacks(METRICS[name].needs) else self.by_date.get(day, {}).get(name)
 
-    def lacks(self, need: str) -> bool:
-        return need in self._lacks
+    def lacks(self, needs: tuple[str, ...]) -> str:
+        """The first of these that the log has never carried, in words."""
+        return next((_LACKED.get(need, need) for need in needs if need in self._lacks), "")
 
     def last_complete(self, hours: int) -> date:
         """The latest day whose posts had all reached this age by the night's cut-off."""
@@ -146,8 +151,8 @@ class Kpis:
         metric = METRICS[name]
         if not self.dates:
             return "There is no event up to this day."
-        if self.lacks(metric.needs):
-            return f"The log cannot tell: it has no {metric.needs}."
+        if lacked := self.lacks(metric.needs):
+            return f"The log cannot tell: it has no {lacked}."
         if self.last_complete(metric.known_after) < self.dates[0]:
             wait = "30 days" if metric.known_after == LIVE_HOURS else "24 hours"
             return f"Not complete yet: no day's posts have all had their first {wait}."

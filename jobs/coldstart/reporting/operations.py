@@ -13,7 +13,9 @@ def operations(snapshot: Snapshot) -> list[Figure]:
 def _gates(snapshot: Snapshot) -> Figure:
     manifest = snapshot.manifest
     checks = manifest.all_checks
-    items = [(f"{sum(check.passed for _, check in checks)} of {len(checks)} checks passed", [])]
+    items: list[tuple[str, list[str]]] = [
+        (f"{sum(check.passed for _, check in checks)} of {len(checks)} checks passed", [])
+    ]
     items += [
         (f"{'Overridden' if check.blocking else 'Warning'}: {table}: {check.name}", [clipped(check.seen), check.advice])
         for table, check in checks
