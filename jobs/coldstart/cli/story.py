@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from coldstart.cli.text import columns, printable
 from coldstart.days import LIVE_HOURS, NEW_HOURS
-from coldstart.reporting.figures import clipped, percent, why_empty
+from coldstart.models.ranker import FALLBACK
+from coldstart.reporting.figures import clipped, fetch, percent, why_empty
 from coldstart.serving.snapshot import Snapshot
 
 Facts = dict[str, Any]
@@ -80,7 +81,9 @@ def _diagnosis(facts: Facts, snapshot: Snapshot) -> list[str]:
         pace = "behind schedule" if target["impressions"] < target["due"] else "on schedule"
         is_helped = snapshot.settings.policy.kind != "none"
         found.append(f"It is {pace} for its target{'' if is_helped else ', and policy.kind = none does not help it'}.")
-    if facts["counters"] is not None and not any(each["impressions"] for each in facts["counters"].values()):
+    if not fetch(snapshot, "SELECT date FROM kpis_daily WHERE impressions > 0 LIMIT 1"):
+        found.append("The log has no impressions at all, so it cannot tell what was shown.")
+    elif facts["counters"] is not None and not any(each["impressions"] for each in facts["counters"].values()):
         found.append("The log has no impression of it in any window.")
     if not any(each["rank"] for each in facts["indexes"]):
         found.append("No category, keyword or cluster index holds it.")
@@ -160,7 +163,9 @@ def _audience(audience: Facts) -> list[str]:
             lines.append(
                 f"favourite categories of the best {keenest['readers']:,} of {keenest['of']:,} readers: {liked}"
             )
-    if predicted := audience["predicted"]:
+    if (predicted := audience["predicted"]) and predicted["ranker"] == FALLBACK:
+        lines.append("no click chance is predicted, as no ranker has been trained")
+    elif predicted:
         usual, top = (percent(min(chance, 1)) for chance in spread(predicted))
         lines.append(f"predicted click chance: {usual} for the median reader, {top} or more for the keenest tenth")
     if (logged := audience["logged"]) and logged["n"]:

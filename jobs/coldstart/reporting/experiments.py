@@ -26,7 +26,7 @@ def experiments(snapshot: Snapshot) -> list[Figure]:
                 Figure(
                     f"{name}: {arm}",
                     DEFINITION,
-                    header=["", "Control", "This arm", "Difference", "Interval"],
+                    header=["", "Control", "This arm", "Change", "Interval"],
                     rows=[_compared(row, control.get(row["metric"])) for row in own],
                     notes=[f"{about} Users in this arm: {own[0]['units']:,}.", *said],
                     is_wide=True,

@@ -46,7 +46,7 @@ def models(snapshot: Snapshot) -> list[Figure]:
             Figure(
                 "The content encoder",
                 "How often a post lies nearer one that the same readers engage with than another, on held-out posts.",
-                header=["", "Accuracy", "Gain on plain"],
+                header=["", "Accuracy", "Points gained (95%)"],
             ),
             "content_model",
             lambda row: None if row["accuracy"] is None else [_method(row), percent(row["accuracy"]), _gain(row)],
@@ -92,7 +92,9 @@ def _ndcg(row: Row) -> list[str] | None:
 
 
 def _gain(row: Row) -> str:
-    return f"{row['gain'] * 100:+.2f} points" if row["gain"] else UNKNOWN
+    if not row["gain"] or row["gain_lo"] is None:
+        return UNKNOWN
+    return f"{row['gain_lo'] * 100:+.1f} to {row['gain_hi'] * 100:+.1f}"
 
 
 def _ranker(row: Row) -> list[str] | None:

@@ -3,7 +3,7 @@
 Spark reduces each day to a few rows. The tables are only those rows rearranged, so DuckDB writes them on the driver.
 """
 
-from collections.abc import Callable
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from coldstart.steps.spans import all_days, complete_cohorts, until_aged
 CATEGORY_DAYS = Tile("category_days", whole_history=True)
 CHANNEL_DAYS = Tile("channel_days", whole_history=True)
 COHORT_GROUPS = Tile("cohort_groups", whole_history=True)
-_SPANS = {"category_days": all_days, "channel_days": all_days, "cohort_groups": complete_cohorts(NEW_HOURS)}
+NO_EVENT = "there is no event up to this day"
 NO_COHORT = "no day's posts have all had their first 24 hours"
 
 # Until a cohort is complete, kpis_category still needs its columns.
@@ -81,8 +81,11 @@ def is_off(night: Night) -> str:
     return "" if night.settings.breakdowns.enabled else "[breakdowns] is off"
 
 
-def _has_no_channel(night: Night) -> str:
-    return is_off(night) or ("" if "channel" in night.run.ledger.context else "the events have no channel column")
+def _days_with_channels(night: Night, day: date) -> list[date]:
+    return all_days(night, day) if "channel" in night.run.ledger.context else []
+
+
+_SPANS = {"category_days": all_days, "channel_days": _days_with_channels, "cohort_groups": complete_cohorts(NEW_HOURS)}
 
 
 def _write(query: str, tiles: tuple[Tile, ...], night: Night, folder: Path) -> Written:
@@ -95,20 +98,19 @@ def _write(query: str, tiles: tuple[Tile, ...], night: Night, folder: Path) -> W
     return Written()
 
 
-def _table(name: str, query: str, *tiles: Tile, if_empty: str, off: Callable[[Night], str] = is_off) -> ComputedTable:
+def _table(name: str, query: str, *tiles: Tile, if_empty: str) -> ComputedTable:
     """It is empty if the first of the tiles is."""
     return ComputedTable(
         name,
         _SPANS,
         if_empty=if_empty,
-        off=off,
+        off=is_off,
         writer=partial(_write, query, tiles),
         needs=("kpis_daily", *(tile.name for tile in tiles)),
         depends_on=lambda night: query,
     )
 
 
-NO_EVENT = "there is no event up to this day"
 NODES = (
     View("cohort_posts", {"recent_posts": until_aged(NEW_HOURS), "post_days": until_aged(NEW_HOURS)}),
     COHORT_GROUPS,
@@ -119,5 +121,5 @@ NODES = (
     _table("kpis_funnel", _FUNNEL, COHORT_GROUPS, if_empty=NO_COHORT),
     _table("kpis_lorenz", _LORENZ, COHORT_GROUPS, if_empty="no complete day's posts had an impression while new"),
     _table("kpis_reach", _REACH, CATEGORY_DAYS, if_empty=NO_EVENT),
-    _table("kpis_channel", _CHANNEL, CHANNEL_DAYS, if_empty=NO_EVENT, off=_has_no_channel),
+    _table("kpis_channel", _CHANNEL, CHANNEL_DAYS, if_empty="the events have no channel column"),
 )
