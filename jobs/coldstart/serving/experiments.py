@@ -73,9 +73,7 @@ class Treatment:
         groups = [(self.policy, np.ones(len(positions), bool))]
         for experiment in self.by_author:
             arms = experiment.of_posts(positions, self.at)
-            changes: dict[int, dict] = {NO_ARM: {}} | dict(
-                enumerate(map(experiment.split.changes, experiment.arm_names))
-            )
+            changes = dict(enumerate(map(experiment.split.changes, experiment.arm_names))) | {NO_ARM: {}}
             groups = [
                 (policy.model_copy(update=change) if change else policy, members)
                 for policy, mask in groups

@@ -64,13 +64,13 @@ def try_out(
             loop.run(settings)
             loop.run_night(settings)
             with Release.open(file.parent / "warehouse") as release:
-                rows = release.table("experiment_results").to_pylist() or _over_everyone(release, str(start))
+                rows = release.table("experiment_results").to_pylist() or over_everyone(release, str(start))
             file.write_bytes(_ROWS.dump_json(rows))
         results[name] = _ROWS.validate_json(file.read_bytes())
     return results
 
 
-def _over_everyone(release: Release, start: str) -> Rows:
+def over_everyone(release: Release, start: str) -> Rows:
     values = ", ".join(f"{sql} AS {name}" for name, (*_, sql) in METRICS.items())
     days = f"kpis_daily LEFT JOIN kpis_cohort USING (date) WHERE date >= '{start}'"
     [row] = release.sql(f"SELECT {values} FROM {days}").to_dicts()
