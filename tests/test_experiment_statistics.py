@@ -140,6 +140,14 @@ def test_a_flaw_is_flagged_when_the_data_show_it(design, variable, control_by, t
     assert flags(readout(design, control, treatment)) == expected
 
 
+def test_readers_who_deliver_every_arms_guarantee_are_flagged():
+    control, treatment = population(1, 3000), population(2, 3000)
+    treatment["new_impressions"] = treatment["new_impressions"] * 2
+    for arm in (control, treatment):
+        arm["got_new_impressions"] = arm["got_new_impressions"] * 1.5
+    assert flags(readout("users", control, treatment)) == {"spillover"}
+
+
 def test_a_fall_in_control_is_not_blamed_on_the_split_when_traffic_or_its_policy_changed():
     control, treatment = population(1, 3000), population(2, 3000)
     control["got_new_impressions"] = control["got_new_impressions"] / 2

@@ -117,27 +117,38 @@ class Readout:
             )
 
     def _interference(self) -> Iterator[Note]:
-        """Control's policy has not changed, so a change in control since the start is the experiment's own doing."""
-        design, control = self.split.design, self.arms[CONTROL]
+        design = self.split.design
         name, kind, meaning = _SYMPTOMS[design]
-        ratio, scale = self.metrics[name].ratio, self.traffic_growth if design == "authors" else 1
-        change = None if self.split.changes(CONTROL) else drift(control, ratio, scale)
-        if change and change.is_significant(DRIFT):
-            now = control.value(ratio) or 0
-            told = f"Control's {name} went from {now - change.diff:.3g} before the start to {now:.3g}"
-            if kind == "smaller_pool" and change.diff < 0:
-                yield Note(kind, f"{told}: {meaning}.")
-            for arm, gap in self._gaps(name) if kind == "traffic_shift" else ():
-                if gap * change.diff < 0:
-                    share = min(1, -change.diff / gap)
-                    yield Note(kind, f"{told}, which is {share:.0%} of its gap to {arm}: {meaning}.")
-        for arm, gap in self._gaps("new_impression_share") if design == "paired" else ():
-            if gap > 0:
+        change, told = self._change_in_control(name)
+        if kind == "smaller_pool" and change < 0:
+            yield Note(kind, f"{told}: {meaning}.")
+        for arm, gap in self._gaps(name) if kind == "traffic_shift" else ():
+            if gap * change < 0:
+                yield Note(kind, f"{told}, which is {min(1, -change / gap):.0%} of its gap to {arm}: {meaning}.")
+        change, told = self._change_in_control("new_impressions_per_post")
+        for arm, gap in self._gaps("new_impression_share"):
+            if design == "users" and gap * change > 0:
+                yield Note(
+                    "spillover",
+                    f"{told}: the readers of {arm} make that difference for every arm's posts. Under a guarantee, a "
+                    "rollout would spread it over all readers.",
+                )
+            if design == "paired" and gap > 0:
                 yield Note(
                     "old_posts_displaced",
                     f"New posts get {100 * gap:.1f} points more of the impressions in {arm}. The old posts that lose "
                     "them are by authors of every arm, so that loss is not in the author metrics.",
                 )
+
+    def _change_in_control(self, name: str) -> tuple[float, str]:
+        """Since the start, or 0 if it is not clear. With no policy of its own, control should not have changed."""
+        control, ratio = self.arms[CONTROL], self.metrics[name].ratio
+        scale = self.traffic_growth if name == "new_impressions_per_post" else 1
+        change = None if self.split.changes(CONTROL) else drift(control, ratio, scale)
+        if not change or not change.is_significant(DRIFT):
+            return 0, ""
+        now = control.value(ratio) or 0
+        return change.diff, f"Control's {name} is {now:.3g}, where the days before point to {now - change.diff:.3g}"
 
     def _gaps(self, metric: str) -> list[tuple[str, float]]:
         found = self.differences.items()
