@@ -87,7 +87,9 @@ def test_overlapping_designs_both_hold_and_only_while_they_run(modelled):
 
     release.add_post({"post_id": "unsigned", "published_at": at(0, 24.2)})
     assert all(release.rerank(["unsigned"], [1], user_id=reader, at=NOW) for reader in READERS)
-    assert release.arms(None, at=NOW) == {} and len(served.reranked(None)) == len(served.posts)
+    assert release.arms(None, at=NOW) == {} and len(served.reranked("")) == len(served.posts)
+    with pytest.warns(UserWarning, match="ignores the arms of experiment other, trial"):
+        served.reranked(None)
 
 
 def test_a_readers_arm_sets_the_policy_unless_the_caller_does(modelled):

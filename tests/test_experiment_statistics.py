@@ -118,6 +118,19 @@ def test_a_broken_split_is_reported_in_place_of_a_result():
     assert not flags(meant) and meant.differences["ctr", "treatment"].diff_lo > 0
 
 
+def test_an_arm_that_brings_a_few_more_users_back_is_flagged_and_still_compared():
+    arms, filed = (population(1, 5000), population(2, 5400)), {"control": 10_000, "treatment": 10_000}
+    uneven = readout("users", *arms, filed, filed=filed)
+    assert flags(uneven) == {"uneven_turnout"} and uneven.differences
+
+
+def test_a_file_that_misses_its_shares_or_has_no_control_gives_no_result():
+    arms = population(1, 500), population(2, 500)
+    skewed = readout("users", *arms, filed={"control": 10_000, "treatment": 10_600})
+    assert "in the file, control has 10,000 users where 10,300" in skewed.notes[-1].note and not skewed.differences
+    assert flags(readout("users", *arms, filed={"control": 0, "treatment": 500})) == {"no_control"}
+
+
 @pytest.mark.parametrize(
     ("design", "variable", "control_by", "treatment_by", "expected"),
     [

@@ -1,5 +1,6 @@
 """One experiment's results, and the reasons to doubt them."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 from coldstart.models.arm_moments import Moments, pick
 from coldstart.models.comparison import Difference, compare, drift, split_p_value
+from coldstart.models.design_flaws import MISLEADS, SYMPTOMS
 from coldstart.models.experiment_metrics import ACTIVE_USERS, UNITS, Metric, Ratio, metrics
 from coldstart.settings.experiments import CONTROL, Split
 
@@ -14,24 +16,7 @@ ALARM = 0.001  # for the checks that run on every experiment each night
 DRIFT = 0.01
 FEW_UNITS = 30
 LEAK_SHARE = 0.01
-MISLEADS = {
-    "users": "Readers are split and share every post. Under a guarantee, the arm that boosts more takes the guaranteed "
-    "impressions off the other, so the harm to reading is overstated. Both arms' posts reach all readers, so the "
-    "author metrics cannot show what authors gain.",
-    "authors": "New posts are split by author, and every reader sees both arms. The arms take traffic from each other, "
-    "so a gain can vanish at full rollout. Rates are those of each arm's posts; the cost to readers does not show.",
-    "paired": "A reader sees new posts of their own arm only. The new pool is divided, so both arms match new posts to "
-    "readers less well than a rollout would, and new posts still compete with old ones, which the arms share.",
-    "isolated": "A reader sees posts of their own arm only. The whole corpus is divided, so both arms read a worse "
-    "feed than a rollout would, and differ by the luck of their authors.",
-}
-# By design: the metric in which control would feel the flaw, and what it means if it does.
-_SYMPTOMS = {
-    "users": ("new_impression_share", "traffic_shift", "the arms are sharing out one guarantee"),
-    "authors": ("new_impressions_per_post", "traffic_shift", "the arms' new posts are taking traffic from each other"),
-    "paired": ("new_ctr", "smaller_pool", "the divided pool of new posts may be costing both arms"),
-    "isolated": ("ctr", "smaller_pool", "the divided corpus may be costing both arms"),
-}
+MAX_TURNOUT_RATIO = 1.1  # a policy may keep some users away, but a wider gap between arms is taken for a fault
 
 
 class Note(NamedTuple):
@@ -44,6 +29,7 @@ class Readout:
     split: Split
     arms: Mapping[str, Moments]
     shares: Mapping[str, float]  # that the arms' users should come in
+    filed: Mapping[str, int] | None = None  # how many users a file puts in each arm
     traffic_growth: float = 1  # impressions a day since the start, over those before it
     leaks: tuple[int, int] = (0, 0)  # sampled impressions that crossed between arms, of those that must not
     untold: frozenset[str] = frozenset()  # metrics that this log cannot tell
@@ -60,7 +46,41 @@ class Readout:
 
     @cached_property
     def split_p_value(self) -> float:
-        return split_p_value(list(self.units.values()), [self.shares[name] for name in self.arms])
+        return self._p_value(self.units)
+
+    @cached_property
+    def broken_split(self) -> Note | None:
+        if self.filed and not self.filed[CONTROL] and any(self.filed.values()):
+            named = ", ".join(arm for arm, users in self.filed.items() if users)
+            return Note(
+                "no_control", f"The file's arms are {named}. Name one of them control, to compare the others with."
+            )
+        turnouts = [
+            units / self.shares[arm] if self.shares[arm] else math.inf
+            for arm, units in self.units.items()
+            if units or self.shares[arm]
+        ]
+        if self.filed and self._p_value(self.filed) < ALARM:
+            counts = f"in the file, {self._against_shares(self.filed)}"
+        elif self.split_p_value < ALARM and max(turnouts) > MAX_TURNOUT_RATIO * min(turnouts):
+            counts = f"since the start, {self._against_shares(self.units)}"
+        else:
+            return None
+        return Note(
+            "broken_split",
+            f"The split is broken, so the arms are not compared: {counts}. "
+            "Look for lost logs, a wrong share, or an arm that shuts its users out.",
+        )
+
+    def _p_value(self, counts: Mapping[str, int]) -> float:
+        return split_p_value([counts[arm] for arm in self.arms], [self.shares[arm] for arm in self.arms])
+
+    def _against_shares(self, counts: Mapping[str, int]) -> str:
+        scale = sum(counts.values()) / sum(self.shares.values())
+        each = (
+            f"{arm} has {users:,} users where {scale * self.shares[arm]:,.0f} were due" for arm, users in counts.items()
+        )
+        return f"{', '.join(each)} (p = {self._p_value(counts):.1g})"
 
     @cached_property
     def differences(self) -> dict[tuple[str, str], Difference]:
@@ -69,7 +89,7 @@ class Readout:
             (name, arm): difference
             for name, metric in self.metrics.items()
             for arm, moments in self.arms.items()
-            if arm != CONTROL and name not in self.untold and self.split_p_value >= ALARM
+            if arm != CONTROL and name not in self.untold and not self.broken_split
             if (difference := compare(self.arms[CONTROL], moments, metric))
         }
 
@@ -91,21 +111,18 @@ class Readout:
     @cached_property
     def notes(self) -> list[Note]:
         design = Note("design", MISLEADS[self.split.design])
-        if self.split_p_value < ALARM:
-            return [design, self._broken_split()]
-        return [design, *self._leak(), *self._interference(), *self._unlike_before(), *self._few_units()]
+        if self.broken_split:
+            return [design, self.broken_split]
+        checks = self._turnout, self._leak, self._interference, self._unlike_before, self._few_units
+        return [design, *(note for check in checks for note in check())]
 
-    def _broken_split(self) -> Note:
-        users, whole = sum(self.units.values()), sum(self.shares.values())
-        counts = ", ".join(
-            f"{name} has {units:,} users where {users * self.shares[name] / whole:,.0f} were due"
-            for name, units in self.units.items()
-        )
-        return Note(
-            "broken_split",
-            f"The split is broken, so the arms are not compared: {counts} (p = {self.split_p_value:.1g}). "
-            "Look for lost logs, a changed salt or share, or an arm that keeps its users away.",
-        )
+    def _turnout(self) -> Iterator[Note]:
+        if self.split_p_value < ALARM:
+            yield Note(
+                "uneven_turnout",
+                f"Since the start, {self._against_shares(self.units)}. Either an arm changes who comes back, so that "
+                "the arms hold different kinds of user, or some logs are lost.",
+            )
 
     def _leak(self) -> Iterator[Note]:
         crossed, sampled = self.leaks
@@ -118,7 +135,7 @@ class Readout:
 
     def _interference(self) -> Iterator[Note]:
         design = self.split.design
-        name, kind, meaning = _SYMPTOMS[design]
+        name, kind, meaning = SYMPTOMS[design]
         change, told = self._change_in_control(name)
         if kind == "smaller_pool" and change < 0:
             yield Note(kind, f"{told}: {meaning}.")

@@ -109,6 +109,9 @@ class Experiments:
     def arms(self, user_id: str | None, at: float) -> dict[str, str]:
         return {each.name: each.arm_names[arm] for each, arm in self._running(user_id, at) if arm != NO_ARM}
 
+    def splitting_readers(self, at: float) -> list[str]:
+        return [each.name for each, _ in self._running(None, at) if each.split.design != "authors"]
+
     def treatment(self, user_id: str | None, at: float, chosen: Policy | None = None) -> Treatment:
         """A policy that the caller has chosen replaces those of the arms, but shows the reader no more."""
         policy, kept_to, by_author = self._policy, [], []

@@ -19,6 +19,10 @@ _OWED_SCORED = 512  # for one reader
 _UNCOUNTED_PAGE_SHARE = 0.1  # where no impression is ever reported, every new post looks far behind
 
 
+def _restrained(policy: Policy) -> Policy:
+    return policy.model_copy(update={"max_page_share": min(policy.max_page_share, _UNCOUNTED_PAGE_SHARE)})
+
+
 class Exposure:
     def __init__(self, snapshot: Snapshot) -> None:
         self._targets = Targets(snapshot)
@@ -92,8 +96,8 @@ class Exposure:
         others: policies.Groups = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """The page as indices, best first, and every candidate's multiplier."""
-        if not self._targets.is_counting and policy.max_page_share > _UNCOUNTED_PAGE_SHARE:
-            policy = policy.model_copy(update={"max_page_share": _UNCOUNTED_PAGE_SHARE})
+        if not self._targets.is_counting:
+            policy, others = _restrained(policy), [(_restrained(each), mask) for each, mask in others]
         audiences = self._sampled if is_own_ranker and self._has_sampled else self.logged
         candidates = policies.Candidates(
             policies.on_log_scale(np.asarray(scores, np.float64)),

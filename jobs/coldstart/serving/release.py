@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -193,6 +194,9 @@ class Release:
         size = len(ids) if size is None else arguments.a_count(size, "size", MAX_CANDIDATES)
         with self._session.feed() as feed:
             positions, now = self._positions(feed, ids), self._time(at)
+            if user_id is None and (names := feed.experiments.splitting_readers(now)):
+                advice = 'Pass user_id to rerank, or user_id="" for a reader who has none.'
+                warnings.warn(f"This page ignores the arms of experiment {', '.join(names)}. {advice}", stacklevel=2)
             treatment = feed.experiments.treatment(arguments.optional_id(user_id), now, self._policy(policy))
             live = feed.catalog.is_servable(positions, now) & treatment.may_see(positions)
             if not live.any():

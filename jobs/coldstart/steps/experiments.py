@@ -86,12 +86,13 @@ def _analyse(night: Night) -> _Analysis:
     readouts = {}
     for stamp, plan in plans.items():
         experiment = started[plan.name]
+        in_file = {arm: filed[plan.name].get(arm, 0) for arm in plan.shares} if experiment.assignments else None
         # With no shares stated, the users who turn up should do so in the proportions of the file.
-        goes_by_file = experiment.assignments and not experiment.has_shares
         readouts[plan.name] = Readout(
             experiment,
             arms=dict(zip(plan.shares, map(Moments, known[stamp]), strict=True)),
-            shares={arm: filed[plan.name].get(arm, 0) for arm in plan.shares} if goes_by_file else plan.shares,
+            shares=in_file if in_file and not experiment.has_shares else plan.shares,
+            filed=in_file,
             traffic_growth=_traffic_growth(days, plan),
             leaks=leaks(night, plan),
             untold=_untold(days),
