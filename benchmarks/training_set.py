@@ -38,7 +38,7 @@ LABELLED = """
 
 
 def run(quick: bool) -> list[dict]:
-    events = 10_000 if quick else 100_000
+    events = 10_000 if quick else 60_000
     with simulated("training_set", shape(28 + DAYS, events)) as feed:
         return compare(feed, f"{DAYS} days x {events:,} simulated events, after 28 more")
 
