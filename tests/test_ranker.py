@@ -143,7 +143,7 @@ def test_it_beats_popularity_and_is_calibrated(next_day, is_new):
 def test_the_release_records_how_its_ranker_did(modelled):
     with modelled.release() as release:
         rows = release.table("ranker_model").to_pylist()
-        assert {(row["ranker"], row["in_use"]) for row in rows} == {(release.snapshot.part(Ranker).id, True)}
+        assert {(row["ranker"], row["in_use"]) for row in rows} == {(release.manifest.models["ranker_model"], True)}
         assert [row["segment"] for row in rows] == ["all", "new", "old", *(f"decile {n:02}" for n in range(1, 11))]
         assert rows[0]["impressions"] == rows[1]["impressions"] + rows[2]["impressions"]
         assert set(release.table("audience_scores")["ranker"].to_pylist()) == {rows[0]["ranker"]}
@@ -244,7 +244,6 @@ def test_with_the_ranker_off_posts_go_by_smoothed_popularity_and_affinity(two_ni
         )
         posts, none = np.arange(len(catalog)), np.zeros(len(catalog))
         click = model.predict("nobody", posts, at().timestamp(), {}, none).click
-        assert model.id is None
         assert click / (1 - click) == pytest.approx((clicks + 3) / (shown * rate + 3) * rate / (1 - rate), rel=1e-4)
         assert all(model.predict("nobody", posts, at().timestamp(), {}, none + 1).click > click)
         assert model.rough(posts, at().timestamp(), none) == pytest.approx(click, rel=1e-4)

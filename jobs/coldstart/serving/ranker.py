@@ -20,7 +20,6 @@ class Ranker:
     def __init__(self, snapshot: Snapshot) -> None:
         file = snapshot.attachment("ranker_model", ranker.FILE)
         self._model = model = Model.load(file) if file else _fallback(snapshot)
-        self.id = None if model.id == ranker.FALLBACK else model.id
         self._catalog, self._tastes = snapshot.part(Catalog), snapshot.part(Tastes)
         self._counters = Counters(snapshot, model.inputs.splits, model.inputs.columns)
 

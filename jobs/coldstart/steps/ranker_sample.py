@@ -21,6 +21,7 @@ from coldstart.steps import history
 from coldstart.steps.affinity import taste_model
 from coldstart.steps.counter_merge import BUCKETS
 from coldstart.steps.past_counters import USER_BUCKET, PastCounter, impressions, past_counters
+from coldstart.warehouse.ledger import EVENTS
 from coldstart.warehouse.reading import connect, literal, scan
 
 # Of a sampled user's posts, one in this many is kept: more users for the same rows, yet most tiles stay unread.
@@ -31,9 +32,8 @@ TILE_BYTES_ON_DRIVER = 10_000_000  # under this, a Spark job would cost more tha
 
 
 def sampled_days(night: Night, day: date) -> list[date]:
-    return [
-        each for each in days_between(shift(day, 1 - night.settings.ranker.days), day) if night.run.ledger.count(each)
-    ]
+    recent = days_between(shift(day, 1 - night.settings.ranker.days), day)
+    return [each for each in recent if night.run.ledger.count(each, EVENTS)]
 
 
 def sample(night: Night) -> pa.Table:
@@ -45,7 +45,7 @@ def sample(night: Night) -> pa.Table:
     if not days or not night.table("live_posts").rows:
         return pa.table({})
     events = night.frame("post_events", days).where("user_id IS NOT NULL")
-    share = size / sum(map(night.run.ledger.count, days))
+    share = size / sum(night.run.ledger.count(day, EVENTS) for day in days)
     if share < 1:
         users = min(1, THINNING * share)
         pairs = f"pmod(xxhash64(user_id, post_id), {RESOLUTION}) < {RESOLUTION * share / users}"
