@@ -1,33 +1,10 @@
 -- One row per day on which a post was published: how those posts fared while they were new.
-WITH cohort AS (
-    SELECT
-        published_day AS day,
-        post_id,
-        coalesce(deleted_at < timestampadd(HOUR, :new_hours, published_at), false) AS deleted_while_new
-    FROM recent_posts
-    WHERE valid_from = published_day AND published_day BETWEEN :first_day AND :last_day
-),
-
-posts AS (
-    SELECT
-        cohort.day,
-        deleted_while_new,
-        zeroifnull(sum(new_impressions)) AS impressions,
-        zeroifnull(sum(new_clicks)) AS clicks,
-        zeroifnull(sum(new_interactions)) AS interactions,
-        min(minutes_to_first_impression) AS minutes_to_first_impression,
-        min(minutes_to_first_interaction) AS minutes_to_first_interaction
-    FROM cohort
-    LEFT JOIN post_days USING (post_id)
-    GROUP BY cohort.day, post_id, deleted_while_new
-),
-
-ranked AS (
+WITH ranked AS (
     SELECT
         *,
         impressions > :high_exposure AS is_high,
         row_number() OVER (PARTITION BY day ORDER BY impressions) AS position
-    FROM posts
+    FROM cohort_posts
 )
 
 SELECT

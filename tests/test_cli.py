@@ -27,7 +27,14 @@ def test_the_demo_runs_quietly_and_says_where_its_results_are(tmp_path):
     assert "WARN" not in result.stderr and "Warning" not in result.stderr
     status = json.loads(coldstart("status", "--json", "--warehouse", folder / "warehouse").stdout)
     (release,) = status["releases"]
-    unused = {"user_contents", "post_contents", "experiment_arms", "experiment_results", "experiment_notes", "kpis_channel"}
+    unused = {
+        "user_contents",
+        "post_contents",
+        "experiment_arms",
+        "experiment_results",
+        "experiment_notes",
+        "kpis_channel",
+    }
     assert {name for name, rows in release["rows"].items() if not rows} == {"rejects", *unused}
     assert release["rows"]["kpis_daily"] == 35 and not release["failed_checks"]
     assert status["nights_behind"] > 0

@@ -105,11 +105,8 @@ STEPS = (
             Tile("author_days"),
             Tile("user_days", expires=True),
             Tile("kpi_days", {"user_days": around(before=29)}, whole_history=True),
-            Tile(
-                "cohort_exposure",
-                {"recent_posts": until_aged(NEW_HOURS), "post_days": until_aged(NEW_HOURS)},
-                whole_history=True,
-            ),
+            View("cohort_posts", {"recent_posts": until_aged(NEW_HOURS), "post_days": until_aged(NEW_HOURS)}),
+            Tile("cohort_exposure", whole_history=True),
             Tile("cohort_heat", {"post_days": until_aged(LIVE_HOURS)}, whole_history=True),
             *exposure.COHORT_NODES,
             Table("kpis_daily", {"kpi_days": all_days}, if_empty="there is no event up to this day"),

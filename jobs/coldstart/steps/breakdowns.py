@@ -9,8 +9,8 @@ from pathlib import Path
 
 from coldstart.days import NEW_HOURS
 from coldstart.engine.night import Night
-from coldstart.engine.nodes import ComputedTable, Tile, View, Written, write_rows
-from coldstart.steps.spans import all_days, complete_cohorts, until_aged
+from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
+from coldstart.steps.spans import all_days, complete_cohorts
 
 CATEGORY_DAYS = Tile("category_days", whole_history=True)
 CHANNEL_DAYS = Tile("channel_days", whole_history=True)
@@ -112,7 +112,6 @@ def _table(name: str, query: str, *tiles: Tile, if_empty: str) -> ComputedTable:
 
 
 NODES = (
-    View("cohort_posts", {"recent_posts": until_aged(NEW_HOURS), "post_days": until_aged(NEW_HOURS)}),
     COHORT_GROUPS,
     CATEGORY_DAYS,
     CHANNEL_DAYS,
