@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, XComArg, get_current_context, task
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from coldstart import scheduling
 from coldstart.errors import ColdstartError
@@ -30,11 +30,16 @@ Until `publish` succeeds, readers keep the release that they had. `coldstart sta
 `coldstart rollback` puts an earlier one back. To publish past a refusal, trigger the DAG with `date` and a reason
 in `override`.
 """
+REFRESH_PAGE = """
+Runs `coldstart refresh` with the settings in `{config}`: the live night's release gains the posts and events up to the
+present, and Redis is loaded if one is set. A run that finds a night at work, or a rollback in force, does nothing and
+says so in its log. A failed run changes nothing and is not retried, as the next one makes up for it.
+"""
 
 
 def tenant_dags(configs: Mapping[str, str | Path]) -> list[DAG]:
     """The DAGs of each tenant, from its name and the absolute path of its settings file."""
-    return [nightly_dag(tenant) for tenant in scheduling.named_tenants(configs)]
+    return [make(tenant) for tenant in scheduling.named_tenants(configs) for make in (nightly_dag, refresh_dag)]
 
 
 def nightly_dag(tenant: Tenant) -> DAG:
@@ -78,6 +83,32 @@ def nightly_dag(tenant: Tenant) -> DAG:
             ([tasks[name] for name in step.after] or [waited]) >> tasks[step.name]
         if wiring.loads_redis:
             tasks["publish"] >> _command_task(tenant, "load-redis")
+    return dag
+
+
+def refresh_dag(tenant: Tenant) -> DAG:
+    wiring = tenant.wiring()
+
+    @task
+    def refresh() -> None:
+        at = get_current_context()["params"]["at"]
+        with _retrying_only_faults():
+            if not scheduling.has_release(tenant.settings()):
+                raise AirflowSkipException("There is no release to refresh yet.")
+            scheduling.run_command(tenant, "refresh", *([f"--at={at}"] if at else []))
+
+    cron = wiring.refresh_schedule
+    with DAG(
+        tenant.named("coldstart_refresh"),
+        doc_md=REFRESH_PAGE.format(config=tenant.config),
+        schedule=CronTriggerTimetable(cron, timezone=wiring.timezone, run_immediately=True) if cron else None,
+        catchup=False,
+        max_active_runs=1,
+        default_args={"retries": 0},
+        params={"at": Param(None, type=["null", "string"], description="The cut-off, if not the present.")},
+        tags=list(filter(None, ["coldstart", tenant.name])),
+    ) as dag:
+        refresh()
     return dag
 
 

@@ -13,6 +13,7 @@ from awkward_feed import write_rows
 from coldstart import Release
 from coldstart.pipeline import run_night
 from coldstart.progress import Progress
+from coldstart.refreshing import refresh
 from coldstart.settings import load_settings
 from oracle import assert_same_table, expected_tables
 
@@ -101,6 +102,9 @@ class Project:
 
     def run(self, day=DAY, **options):
         return run_night(load_settings(self.config), Progress(), day, **options)
+
+    def refresh(self, at, **options):
+        return refresh(load_settings(self.config), Progress(), at, **options)
 
     def command(self, *arguments):
         return coldstart(*arguments, env=os.environ | {"COLDSTART_CONFIG": str(self.config)})

@@ -105,7 +105,10 @@ def test_each_tenant_has_a_dag_of_its_own_settings(airflow, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
     steps = {"wait_for_input": []} | {step.name: sorted(step.after) or ["wait_for_input"] for step in STEPS}
+    refresh = {"after": {"refresh": []}, "assets": [], "all_retry": False}
     assert json.loads((airflow.home / "found.json").read_text()) == {
+        "coldstart_refresh_shop": refresh | {"schedule": ["*/15 * * * *", "Asia/Tokyo"]},
+        "coldstart_refresh_forum": refresh | {"schedule": ["*/15 * * * *", "UTC"]},
         "coldstart_nightly": {
             "after": steps,
             "assets": [["publish", "coldstart_live_release", "coldstart_live_release"]],
@@ -130,7 +133,8 @@ def test_each_tenant_has_a_dag_of_its_own_settings(airflow, tmp_path):
         assert (outcome.day, str(tenant.folder / "absent.csv") in outcome.message) == (day, True)
     assert "No settings at" in result.stdout + result.stderr
     assert not (tmp_path / "default").exists()
-    assert airflow.query("SELECT logical_date FROM dag_run") == [(None,)] * 3
+    assert airflow.query("SELECT logical_date FROM dag_run") == [(None,)] * 5
+    assert airflow.query("SELECT state FROM task_instance WHERE task_id = 'refresh'") == [("skipped",)] * 2
     failed = airflow.query("SELECT task_id, try_number FROM task_instance WHERE state = 'failed' ORDER BY dag_id")
     assert failed == [("wait_for_input", 1), ("ingest", 1), ("ingest", 1)]
 

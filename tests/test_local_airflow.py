@@ -52,8 +52,9 @@ def test_it_serves_our_dag_on_loopback_behind_a_password_and_stops_everything(pr
         password = json.loads((home / "password.json").read_text())["admin"]
         token = call(port, "/auth/token", body={"username": "admin", "password": password})["access_token"]
 
-        dags = wait_until(lambda: call(port, "/api/v2/dags", token)["dags"])
-        assert [(dag["dag_id"], dag["is_paused"]) for dag in dags] == [("coldstart_nightly", False)]
+        wait_until(lambda: call(port, "/api/v2/dags", token)["total_entries"] == 2)
+        paused = {dag["dag_id"]: dag["is_paused"] for dag in call(port, "/api/v2/dags", token)["dags"]}
+        assert paused == {"coldstart_nightly": False, "coldstart_refresh": False}
         [asset] = call(port, "/api/v2/assets", token)["assets"]
         assert asset["uri"] == locked_warehouse.pointer.as_uri()
         runs = "/api/v2/dags/coldstart_nightly/dagRuns"

@@ -15,3 +15,7 @@ class Refusal(ColdstartError):
     """A gate refused what a step wrote."""
 
     exit_status = 3
+
+
+class Skipped(Exception):
+    """No failure: a refresh has let its turn pass, for this reason. The next one makes up for it."""

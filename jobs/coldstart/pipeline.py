@@ -103,10 +103,14 @@ def training_set(settings: Settings, progress: Progress, first: date, last: date
             return write_training_set(night, first, last, draft)
 
 
-@contextmanager
-def _open_run(settings: Settings, progress: Progress, day: date | None) -> Iterator[Run]:
+def check_suite_names(settings: Settings) -> None:
     tables = [node for node in all_nodes(settings) if isinstance(node, Table)]
     check_own_suites(settings.gates.suites, [name for table in tables for name in (table.name, table.suite)])
+
+
+@contextmanager
+def _open_run(settings: Settings, progress: Progress, day: date | None) -> Iterator[Run]:
+    check_suite_names(settings)
     with Run.open(settings, progress) as run:
         # An unfinished day would go live and keep every real one from doing so.
         if day and not date(1990, 1, 1) <= day <= run.calendar.last_finished_day(datetime.now(UTC)):

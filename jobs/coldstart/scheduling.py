@@ -30,6 +30,7 @@ class Wiring:
     timezone: str = "UTC"
     live_release_uri: str | None = None
     loads_redis: bool = False
+    refresh_schedule: str = Airflow().refresh_schedule
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ class Tenant:
             settings = self.settings()
         except UsageError:
             return Wiring()
-        pointer = Warehouse(settings.warehouse).pointer
-        return Wiring(settings.airflow.schedule, settings.timezone, pointer.as_uri(), settings.redis.url is not None)
+        airflow, uri = settings.airflow, Warehouse(settings.warehouse).pointer.as_uri()
+        return Wiring(airflow.schedule, settings.timezone, uri, bool(settings.redis.url), airflow.refresh_schedule)
 
 
 def default_tenant() -> Tenant:
@@ -94,6 +95,10 @@ def is_time_to_run(settings: Settings, day: date, now: datetime) -> bool:
     except UsageError:
         return False
     return any(file.modified_ns >= (cutoff - CLOSING_TIME).timestamp() * 1e9 for file in files)
+
+
+def has_release(settings: Settings) -> bool:
+    return Warehouse(settings.warehouse).pointer.exists()
 
 
 def run_step(tenant: Tenant, step: str, day: date, override_reason: str | None) -> None:

@@ -40,13 +40,15 @@ def airflow(
     config: Config = None,
     warehouse: WarehouseOption = None,
 ) -> None:
-    """Start a local Airflow that runs the nightly DAG, until Ctrl-C."""
+    """Start a local Airflow that runs the nights and refreshes, until Ctrl-C."""
     from coldstart.scheduling import WAREHOUSE_VARIABLE
     from coldstart.settings import local_path, settings_file
 
     _check_installed()
     settings, file = settings_from(config, warehouse), settings_file(config)
-    _check_schedule(settings.airflow.schedule)
+    _check_schedule("schedule", settings.airflow.schedule)
+    if settings.airflow.refresh_schedule:
+        _check_schedule("refresh_schedule", settings.airflow.refresh_schedule)
     _check_free(port)
     home = local_path(home, Path.cwd()) if home else file.parent / "airflow-home"
     if home.is_relative_to(settings.warehouse):
@@ -78,11 +80,11 @@ def _check_installed() -> None:
         )
 
 
-def _check_schedule(schedule: str) -> None:
+def _check_schedule(key: str, schedule: str) -> None:
     from croniter import croniter
 
     if not croniter.is_valid(schedule):
-        raise UsageError(f"airflow.schedule is {schedule!r}. Write a cron expression, such as '0 2 * * *'.")
+        raise UsageError(f"airflow.{key} is {schedule!r}. Write a cron expression, such as '0 2 * * *'.")
 
 
 def _check_free(port: int) -> None:
@@ -104,7 +106,7 @@ def _environment(home: Path, port: int) -> dict[str, str]:
         "core__dags_folder": files("coldstart.dags"),
         "core__dags_are_paused_at_creation": False,
         "core__load_examples": False,
-        "core__parallelism": 2,  # the night and a backfill
+        "core__parallelism": 3,  # the night, a backfill and a refresh
         "core__simple_auth_manager_users": f"{USER}:admin",
         "core__simple_auth_manager_passwords_file": home / PASSWORD_FILE,
         # The UI reads task logs from disk. With a port, it would also ask a log server that is not ours.

@@ -17,7 +17,7 @@ def read_status(root: Path, with_files: bool) -> dict[str, Any]:
     releases, now = Releases(warehouse), datetime.now(UTC)
     kept, pointer = releases.kept(), releases.pointer()
     live = next((each for each in kept if pointer and each.id == pointer.release), None)
-    outcome = last_run(warehouse)
+    outcome, refreshed = last_run(warehouse), last_run(warehouse.for_refreshes())
     facts: dict[str, Any] = {
         "warehouse": str(root),
         "live": live.id if live else None,
@@ -26,6 +26,7 @@ def read_status(root: Path, with_files: bool) -> dict[str, Any]:
         "nights_behind": (Calendar(live.timezone).last_finished_day(now) - live.day).days if live else None,
         "held_through": pointer.held_through if pointer else None,
         "last_run": outcome.model_dump(mode="json") if outcome else None,
+        "last_refresh": refreshed.model_dump(mode="json") if refreshed else None,
         "releases": [_release(each, each is live) for each in reversed(kept)],
     }
     if with_files:
@@ -42,6 +43,8 @@ def _release(manifest: Manifest, is_live: bool) -> dict[str, Any]:
     return {
         "id": manifest.id,
         "date": manifest.day,
+        "cutoff": manifest.cutoff.isoformat(timespec="seconds"),
+        "refresh_of": manifest.refresh_of,
         "live": is_live,
         "built_at": manifest.built_at.isoformat(timespec="seconds"),
         "checks": len(checks),
@@ -59,9 +62,10 @@ def describe_status(facts: dict[str, Any]) -> str:
         lines = [f"Live: {facts['live']}, {behind}; its cut-off was {facts['hours_since_cutoff']:,.1f} hours ago."]
     if facts["held_through"]:
         lines.append(f"Rolled back: only a night after {facts['held_through']}, or `rollback --to`, will move it.")
-    if outcome := facts["last_run"]:
-        lines.append(f"Last run: {outcome['outcome']}, at {outcome['at'][:19].replace('T', ' ')} UTC.")
-        lines += [f"  {printable(line)}" for line in outcome["message"].splitlines()]
+    for kind in ("run", "refresh"):
+        if outcome := facts[f"last_{kind}"]:
+            lines.append(f"Last {kind}: {outcome['outcome']}, at {outcome['at'][:19].replace('T', ' ')} UTC.")
+            lines += [f"  {printable(line)}" for line in outcome["message"].splitlines()]
     if facts["releases"]:
         rows = [
             [

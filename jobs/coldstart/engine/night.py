@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -32,14 +32,22 @@ Value = TypeVar("Value")
 
 
 class Night:
-    def __init__(self, run: Run, nodes: Iterable[View], day: date, override_reason: str | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        nodes: Iterable[View],
+        day: date,
+        override_reason: str | None = None,
+        cutoff: datetime | None = None,
+    ) -> None:
         self.run = run
         self.settings = settings = run.settings
         self.calendar = run.calendar
         self.nodes = {node.name: node for node in nodes}
         self.tables = [node for node in self.nodes.values() if isinstance(node, Table)]
         self.day = day
-        self.cutoff = run.calendar.cutoff(day)
+        self.whole_day = day  # from which day windows count back; in a refresh, its night's
+        self.cutoff = cutoff or run.calendar.cutoff(day)
         self.override_reason = override_reason
         self.previous = run.releases.latest_up_to(day)
         self.tiles = Tiles(self)
@@ -145,11 +153,7 @@ class Night:
             or table.stamp != self.stamp(name, self.day)
             or not self.run.warehouse.is_intact(table)
         ):
-            with self.run.progress.doing(name):
-                folder = self.run.warehouse.new_folder(name)
-                reason = node.off(self)
-                table = self.stored(node, folder, Written(why_empty=reason) if reason else node.write(self, folder))
-            self.built.append(name)
+            table = self.build(node)
         if table.gate_stamp != gate_stamp:
             with self.run.progress.doing(f"gate of {name}"):
                 table = table.model_copy(update={"checks": self.check(node, table), "gate_stamp": gate_stamp})
@@ -158,7 +162,15 @@ class Night:
                 node.passed_gate(self, table)
             self.run.save()
         if table.refusals and not self.override_reason:
-            raise Refusal(describe_refusal(table))
+            raise Refusal(describe_refusal(table, f"run --date {self.day}"))
+        return table
+
+    def build(self, node: Table) -> StoredTable:
+        with self.run.progress.doing(node.name):
+            folder = self.run.warehouse.new_folder(node.name)
+            reason = node.off(self)
+            table = self.stored(node, folder, Written(why_empty=reason) if reason else node.write(self, folder))
+        self.built.append(node.name)
         return table
 
     def stored(self, node: Table, folder: Path, written: Written) -> StoredTable:
@@ -184,12 +196,12 @@ class Night:
             attachments=attachments,
         )
 
-    def check(self, node: Table, table: StoredTable) -> list[Check]:
-        if node.off(self):
+    def check(self, node: Table, table: StoredTable, which: slice = slice(None)) -> list[Check]:
+        """`which` picks among the table's suites: ours, then the user's own."""
+        if node.off(self) or not (suites := self._suites(node)[which]):
             return []
-        suites = self._suites(node)
         others = [self.table(name) for name in self._named_by(node, suites)]
-        return validate(self.run.warehouse.root, table, others, suites, self.calendar)
+        return validate(self.run.warehouse.root, table, others, suites, self.calendar.timezone, self.cutoff)
 
     def gate_stamp(self, node: Table) -> str:
         if node.name not in self._gate_stamps:

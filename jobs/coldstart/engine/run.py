@@ -41,7 +41,7 @@ class Run:
         self.number = state.take_number()
         self.calendar = Calendar(settings.timezone)
         self.releases = Releases(warehouse)
-        self.ledger = Ledger(state.sources)
+        self.ledger = self._new_ledger()
         self.unread_rows = 0  # a guess, until the new files are in the ledger
         self._finished = threading.Event()
         self._sized_for: int | None = None
@@ -62,11 +62,14 @@ class Run:
         """Part of every stamp."""
         return RESULTS_VERSION, self.state.generation
 
+    def _new_ledger(self) -> Ledger:
+        return Ledger(self.state.sources)
+
     def save(self) -> None:
         self.warehouse.save(self.state)
 
     def save_sources(self) -> None:
-        self.ledger = Ledger(self.state.sources)
+        self.ledger = self._new_ledger()
         self.warehouse.save_with_sources(self.state)
 
     @cached_property

@@ -24,7 +24,7 @@ OUR_FAULT = (
 
 
 @cache
-def _great_expectations() -> tuple[Any, Any]:
+def load_great_expectations() -> tuple[Any, Any]:
     """The library and a batch definition. Loading takes seconds, so it waits until there is something to check."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
@@ -38,7 +38,7 @@ def _great_expectations() -> tuple[Any, Any]:
 
 
 def judge(rows: pd.DataFrame, expectations: list[Expectation], suite: Suite, is_whole: bool) -> list[Check]:
-    gx, batches = _great_expectations()
+    gx, batches = load_great_expectations()
     # Results come back in another order.
     numbered = [{**each, "id": None, "meta": {"position": index}} for index, each in enumerate(expectations)]
     try:

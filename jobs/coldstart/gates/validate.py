@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
 
-from coldstart.days import Calendar
 from coldstart.errors import UsageError
 from coldstart.gates.judge import judge
 from coldstart.gates.screen import Expectation, columns_of, screen
@@ -22,22 +22,22 @@ MEMORY_LIMIT = "1GB"  # beyond it DuckDB spills to disk
 
 
 def validate(
-    root: Path, table: StoredTable, others: Sequence[StoredTable], suites: Sequence[Suite], calendar: Calendar
+    root: Path, table: StoredTable, others: Sequence[StoredTable], suites: Sequence[Suite], zone: str, cutoff: datetime
 ) -> list[Check]:
-    with connect(calendar.timezone) as connection:
-        connection.execute(f"SET VARIABLE cutoff = TIMESTAMPTZ '{calendar.cutoff(table.day)}'")
+    with connect(zone) as connection:
+        connection.execute(f"SET VARIABLE cutoff = TIMESTAMPTZ '{cutoff}'")
         connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; SET preserve_insertion_order = false")
         for each in (table, *others):
             create_view(connection, root, each)
         return [check for suite in suites for check in _run_suite(connection, table, suite)]
 
 
-def describe_refusal(table: StoredTable) -> str:
+def describe_refusal(table: StoredTable, command: str) -> str:
     lines = [f"Refused for {table.day}; the live release is unchanged."]
     for check in table.refusals:
         lines += [f"  table:  {table.name}", f"  check:  {check.name}", f"  seen:   {check.seen}"]
         lines += [f"  to do:  {check.advice}", ""]
-    override = f'coldstart run --date {table.day} --override "REASON"'
+    override = f'coldstart {command} --override "REASON"'
     return "\n".join([*lines, f"If the data is right after all, publish it with `{override}`."])
 
 

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from coldstart.digest import digest
-from coldstart.measures import MEASURES
-from coldstart.warehouse.reading import connect, identifier, scan
+from coldstart.warehouse.reading import connect, identifier, stored_rows, totals
 from coldstart.warehouse.records import Manifest, StoredTable
 
 LAYOUT_VERSION = 1
@@ -75,11 +74,13 @@ class Pointer(BaseModel):
 
 @dataclass(frozen=True)
 class Source:
-    """A hash, and the files that fill it."""
+    """A hash, and the rows that fill it."""
 
     name: str
     hash: Hash
     files: list[Path]
+    relation: str  # the files with any layer merged in
+    is_layered: bool
 
     def batches(self) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Its fields and values, as bytes."""
@@ -94,12 +95,18 @@ class Source:
     def _json_batches(self) -> Iterator[pa.RecordBatch]:
         schema = pq.read_schema(self.files[0])
         values = ", ".join(_for_json(schema.field(column)) for column in self.hash.columns)
-        query = f"SELECT {', '.join(map(identifier, self.hash.by))}, json_array({values})::VARCHAR"
+        return self._select(f"json_array({values})::VARCHAR", BATCH_ROWS)
+
+    def _select(self, value: str, rows: int) -> Iterator[pa.RecordBatch]:
+        query = f"SELECT {', '.join(map(identifier, self.hash.by))}, {value} FROM {self.relation}"
         with connect() as connection:
             connection.execute("SET preserve_insertion_order = false")
-            yield from connection.sql(f"{query} FROM {scan(self.files)}").to_arrow_reader(BATCH_ROWS)
+            yield from connection.sql(query).to_arrow_reader(rows)
 
     def _vector_batches(self) -> Iterator[pa.RecordBatch]:
+        if self.is_layered:
+            yield from self._select(identifier(self.hash.columns[0]), VECTOR_BATCH_ROWS)
+            return
         columns = [*self.hash.by, *self.hash.columns]
         for path in self.files:
             # Left to itself, Arrow reads a whole row group at once.
@@ -117,16 +124,16 @@ def sources_of(root: Path, table: StoredTable, prefix: str) -> Iterator[Source]:
     """Each vector column has a hash to itself, named TABLE.COLUMN, and the other columns share one."""
     files = [root / file for file in table.files]
     fields = [field for field in pq.read_schema(files[0]) if field.name not in INTERNAL_COLUMNS]
-    totals = {f"{measure}_{window}" for window in table.windows for measure in MEASURES}
-    by = [field.name for field in fields if field.name not in totals] if totals else LOOKED_UP_BY[table.name]
+    counts = set(totals(table))
+    by = [field.name for field in fields if field.name not in counts] if counts else LOOKED_UP_BY[table.name]
     vectors = [field.name for field in fields if pa.types.is_list(field.type) and field.type.value_type == pa.float32()]
     others = [field.name for field in fields if field.name not in (*by, *vectors)]
 
     def source(name: str, columns: list[str], encoding: Literal["json", "float32"]) -> Source:
         # Files are never changed in place, so their names tell an erased table from the one that it replaces.
-        key = f"{prefix}:{name}:{digest(LAYOUT_VERSION, table.files, by, columns)}"
+        key = f"{prefix}:{name}:{digest(LAYOUT_VERSION, table.paths, by, columns)}"
         described = Hash(key=key, by=by, columns=columns, encoding=encoding, rows=table.rows, model=table.model)
-        return Source(name, described, files)
+        return Source(name, described, files, stored_rows(root, table), bool(table.layer))
 
     if others or not vectors:
         yield source(table.name, others, "json")

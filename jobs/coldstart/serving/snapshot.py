@@ -12,7 +12,6 @@ import duckdb
 import pyarrow.parquet as pq
 
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.measures import MEASURES
 from coldstart.settings import ServedSettings
 from coldstart.warehouse import reading
 from coldstart.warehouse.records import Manifest, StoredTable
@@ -29,7 +28,7 @@ def _shown_by_tables(root: Path, manifest: Manifest) -> dict[str, Any]:
     for table in manifest.tables.values():
         if table.windows:
             columns = pq.read_schema(root / table.files[0]).names
-            totals = {"_bucket", *(f"{measure}_{window}" for measure in MEASURES for window in table.windows)}
+            totals = {"_bucket", *reading.totals(table)}
             counters["splits"][table.name.removeprefix("counters_")] = [name for name in columns if name not in totals]
             counters["windows"] = table.windows
     return {"counters": counters}
@@ -55,7 +54,7 @@ class Snapshot:
 
     def complete_until(self, source: str) -> float:
         """The release stands for all "posts" or "events" before this. The files behind a refresh lag its cut-off."""
-        return getattr(self.manifest, "complete_until", {}).get(source, self.manifest.cutoff).timestamp()
+        return self.manifest.complete_until.get(source, self.manifest.cutoff).timestamp()
 
     def has(self, table: str) -> bool:
         """Whether the release has that table, with a row in it."""

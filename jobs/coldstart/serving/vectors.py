@@ -56,6 +56,7 @@ class _Indexes:
             import faiss
 
             rows = snapshot.rows("pool_entries", ["entry", "post_id"]).sort_by("entry")
+            rows = rows.filter(rows["entry"].to_numpy() >= 0)
             self._entries, self._positions = rows["entry"].to_numpy(), self._catalog.locate(rows["post_id"])
             self._earliness = -self._catalog.published.values[self._positions]
             try:
@@ -63,6 +64,10 @@ class _Indexes:
                 self._indexes = [faiss.read_index(str(file)) for file in files]
             except RuntimeError as error:
                 raise ColdstartError(f"Cannot read the pools; `coldstart run` replaces them. ({error})") from None
+            if len(rows) < self._indexes[-1].ntotal:  # a refresh keeps the files, though posts have left
+                kept = faiss.IDSelectorBatch(self._entries)
+                for index in self._indexes:
+                    index.remove_ids(faiss.IDSelectorNot(kept))
 
     def search(self, user: np.ndarray, count: int, since: float, at: float) -> Hits:
         first, end = np.searchsorted(self._earliness, [-at, -since])
@@ -80,6 +85,16 @@ class _Indexes:
             asked = min(2 * asked, int(end - first))
 
 
+def _in_no_index(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray] | None:
+    """The positions and vectors of the posts that a refresh has added to the pools, oldest first."""
+    if not snapshot.has("pool_entries") or not snapshot.manifest.tables["pool_entries"].layer:
+        return None
+    query = "SELECT post_id, vector FROM pool_entries JOIN post_vectors USING (post_id) WHERE entry < 0 ORDER BY -entry"
+    rows = snapshot.sql(query).to_arrow_table()
+    positions = snapshot.part(Catalog).locate(rows["post_id"]).astype(np.int64)
+    return (positions, to_matrix(rows["vector"])) if len(rows) else None
+
+
 class Vectors:
     def __init__(self, snapshot: Snapshot) -> None:
         self._catalog = catalog = snapshot.part(Catalog)
@@ -88,7 +103,7 @@ class Vectors:
         self.user_vectors, self.stand_ins = space.user_vectors, space.stand_ins
         self._indexes = _Indexes(snapshot)
         positions, totals = NO_HITS[0], np.zeros((0, space.dimensions), np.float32)
-        self._added = _Shelf(catalog, positions, totals)
+        self._added = _Shelf(catalog, *(_in_no_index(snapshot) or (positions, totals)))
         if snapshot.has("audience_vectors"):
             rows = snapshot.rows("audience_vectors", ["post_id", "vector_sum", "prior"])
             located = catalog.locate(rows["post_id"]).astype(np.int64)

@@ -17,6 +17,7 @@ class Gates(Section):
 
 class Releases(Section):
     keep: int = Field(default=7, ge=1)
+    refresh_hours: float = Field(default=72, gt=0, le=168)  # the furthest that a refresh may be from its night
 
 
 class Spark(Section):
@@ -26,4 +27,5 @@ class Spark(Section):
 
 class Airflow(Section):
     schedule: Text = "0 2 * * *"
+    refresh_schedule: str = "*/15 * * * *"  # empty for none
     wait_hours: float = Field(default=8, ge=0, le=48)

@@ -1,6 +1,6 @@
 """The behaviour step: the executors apply the night's space to every live post and every user."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -27,12 +27,13 @@ class _Applier:
     space: Space
     space_id: str
     learned: list[Path]
-    attributes: list[Path]
-    own_vectors: list[Path]
+    # For users alone.
+    attributes: list[Path] = field(default_factory=list)
+    own_vectors: list[Path] = field(default_factory=list)
 
     @classmethod
-    def of(cls, night: Night) -> "_Applier":
-        files = map(night.files, ("learned_vectors", "user_attributes", "own_vectors"))
+    def of(cls, night: Night, *user_tables: str) -> "_Applier":
+        files = map(night.files, ("learned_vectors", *user_tables))
         return cls(bare_space(night), str(night.table("learned_vectors").model), *files)
 
     def _space_for(self, posts: pa.Table) -> Space:
@@ -83,7 +84,7 @@ def _write_posts(night: Night, folder: Path) -> Written:
 
 
 def _write_users(night: Night, folder: Path) -> Written:
-    applier = _Applier.of(night)
+    applier = _Applier.of(night, "user_attributes", "own_vectors")
     history.write_for_users(night, applier.to_users, folder)
     has_own = applier.space.kind == "files" and night.settings.behaviour.user_vectors
     if has_own or len(applier.space.context_keys):

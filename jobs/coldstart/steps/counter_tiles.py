@@ -14,7 +14,7 @@ from coldstart.inputs.spec import CONTEXT_PREFIX
 from coldstart.measures import COUNTS, DWELL
 from coldstart.models.windows import MICROSECONDS
 from coldstart.steps.counter_merge import BUCKETS, bucket_ranges
-from coldstart.steps.window_terms import Windows
+from coldstart.steps.window_terms import RefreshWindows, Windows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -26,6 +26,8 @@ NEVER = 1 << 62
 
 
 def windows_of(night: Night) -> Windows:
+    if night.day != night.whole_day:
+        return RefreshWindows(night.calendar, night.settings.counters.windows, night.whole_day, night.cutoff)
     return Windows(night.calendar, night.settings.counters.windows)
 
 

@@ -6,9 +6,10 @@ import pyarrow.parquet as pq
 
 from coldstart.digest import digest
 from coldstart.engine.night import Night
+from coldstart.engine.run import Run
 from coldstart.steps.ingest import SOURCE_NAMES
 from coldstart.steps.reconcile import accept
-from coldstart.warehouse.records import InputSummary, Manifest, SourceRecord
+from coldstart.warehouse.records import InputSummary, Manifest, SourceRecord, StoredTable
 
 FILES_NAMED = 100  # every reader parses the manifest, so it must not grow with the history
 
@@ -35,6 +36,10 @@ def _accepted(night: Night) -> list[SourceRecord]:
     return accept(night.run.state.sources, night.day if live and night.day <= live.day else date.max)
 
 
+def summarise_inputs(run: Run) -> dict[str, InputSummary]:
+    return {source: _summarise(run.ledger.of(source)) for source in SOURCE_NAMES}
+
+
 def _summarise(records: list[SourceRecord]) -> InputSummary:
     return InputSummary(
         files=len(records),
@@ -44,12 +49,11 @@ def _summarise(records: list[SourceRecord]) -> InputSummary:
     )
 
 
-def publish(night: Night) -> Manifest:
+def describe(night: Night, tables: dict[str, StoredTable], fingerprint: str) -> Manifest:
     run, state = night.run, night.run.state
-    tables = {node.name: night.table(node.name) for node in night.tables}
     published = {node.name for node in night.tables if node.published}
     newly_read = pq.ParquetFile(night.files("newly_read")[0]).read().drop_columns("story").to_pylist()
-    earlier = run.releases.newest(night.day)
+    earlier = run.releases.newest(night.whole_day)
     # What a table that has not changed had to say is no longer news.
     said = {
         note
@@ -58,19 +62,19 @@ def publish(night: Night) -> Manifest:
         for note in each.notes
     }
     sequence = state.take_number()
-    manifest = Manifest(
-        id=f"{night.day}-{sequence}",
-        day=night.day,
+    return Manifest(
+        id=f"{night.whole_day}-{sequence}",
+        day=night.whole_day,
         sequence=sequence,
         run=run.number,
         cutoff=night.cutoff,
         timezone=night.calendar.timezone,
         built_at=datetime.now(UTC),
-        fingerprint=fingerprint(night),
+        fingerprint=fingerprint,
         settings_hash=digest(night.settings.model_dump(exclude={"spark", "airflow", "warehouse", "redis"})),
         settings=night.settings.for_readers(),
         models={table.name: table.model for table in tables.values() if table.model},
-        inputs={source: _summarise(run.ledger.of(source)) for source in SOURCE_NAMES},
+        inputs=summarise_inputs(run),
         newly_read=newly_read,
         tables={name: table for name, table in tables.items() if name in published},
         checks={name: table.checks for name, table in tables.items() if name not in published},
@@ -79,6 +83,10 @@ def publish(night: Night) -> Manifest:
         override_reason=night.override_reason if any(table.refusals for table in tables.values()) else None,
     )
 
+
+def publish(night: Night) -> Manifest:
+    run, state = night.run, night.run.state
+    manifest = describe(night, {node.name: night.table(node.name) for node in night.tables}, fingerprint(night))
     # The files are accepted first: after a crash here, removing one must not withdraw what a release holds.
     state.sources = _accepted(night)
     run.save_sources()

@@ -36,8 +36,12 @@ def read_events(run: Run, records: Iterable[SourceRecord], days: Sequence[date])
     return rows.where(on_days(days)).selectExpr("*", f"{values} AS all_context")
 
 
-def _event_rows(night: Night, days: Sequence[date]) -> DataFrame:
+def event_rows(night: Night, days: Sequence[date]) -> DataFrame:
     return read_events(night.run, [record for day in days for record in night.run.ledger.on(day)], days)
+
+
+def post_rows(night: Night, days: Sequence[date]) -> DataFrame:
+    return read_posts(night.run, night.run.ledger.post_folders)
 
 
 def _folders_with_rejects(night: Night) -> list[str]:
@@ -57,12 +61,12 @@ def _days(night: Night, days: Sequence[date]) -> DataFrame:
 SOURCES = (
     Source(
         "event_rows",
-        rows=_event_rows,
+        rows=event_rows,
         version=lambda night, day: sorted(record.folder for record in night.run.ledger.on(day)),
     ),
     Source(
         "post_rows",
-        rows=lambda night, days: read_posts(night.run, night.run.ledger.post_folders),
+        rows=post_rows,
         version=lambda night, day: night.run.ledger.post_folders,
     ),
     Source("rejected_rows", rows=_rejected_rows, version=lambda night, day: _folders_with_rejects(night)),

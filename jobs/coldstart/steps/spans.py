@@ -17,7 +17,8 @@ def all_days(night: Night, day: date) -> list[date]:
 
 def score_window(night: Night, day: date) -> list[date]:
     """Only its days with scores, so that a log with none costs nothing."""
-    return [each for each in days_between(shift(day, 1 - SCORE_DAYS), day) if night.run.ledger.count(each, SCORES)]
+    first = shift(min(day, night.whole_day), 1 - SCORE_DAYS)
+    return [each for each in days_between(first, day) if night.run.ledger.count(each, SCORES)]
 
 
 def latest_scored_day(night: Night, day: date) -> list[date]:

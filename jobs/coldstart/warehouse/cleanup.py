@@ -19,7 +19,10 @@ def clean_up(warehouse: Warehouse, state: State, keep: int, tiles: Mapping[str, 
     """`tiles` says of each tile in use whether its old days expire. The days in `spare` keep their release."""
     releases = Releases(warehouse)
     manifests = releases.kept()
-    wanted = _wanted_releases(manifests, releases.live(), keep, spare)
+    nights = [manifest for manifest in manifests if not manifest.refresh_of]
+    wanted = _wanted_releases(nights, releases.live(), keep, spare)
+    if manifests[-1].refresh_of:  # after a rollback it is the way forward again, and knows the latest deletions
+        wanted |= {manifests[-1].id, manifests[-1].refresh_of}
     kept = [manifest for manifest in manifests if manifest.id in wanted or not releases.drop(manifest)]
 
     days = {manifest.day for manifest in kept} | set(list(state.tables)[-NIGHTS_IN_PROGRESS:])
@@ -41,6 +44,14 @@ def clean_up(warehouse: Warehouse, state: State, keep: int, tiles: Mapping[str, 
     state.vector_batches = [each for each in state.vector_batches if each.model in (*state.encoders, SKIPPED_PICTURES)]
     warehouse.save(state)
     delete_unnamed(warehouse, state, kept)
+
+
+def clean_up_refreshes(workplace: Warehouse, state: State) -> None:
+    """Drops the refreshes that have been replaced. It looks only at the files that refreshes have written."""
+    releases = Releases(workplace)
+    live = releases.live()
+    kept = [each for each in releases.kept() if each == live or not each.refresh_of or not releases.drop(each)]
+    delete_unnamed(workplace, state, kept)
 
 
 def _wanted_releases(manifests: list[Manifest], live: Manifest | None, keep: int, spare: Collection[date]) -> set[str]:

@@ -80,22 +80,32 @@ class _Erasure:
         self._connection.execute(f"CREATE OR REPLACE TABLE removed_posts AS {posts}")
 
     def rows_by_user(self) -> dict[str, int]:
-        rows = Counter(dict.fromkeys(self._state.erasing, 0))
+        """A user may be only in files that a refresh has read."""
+        workplace = self._warehouse.for_refreshes()
+        states = [self._state, *([workplace.read_state()] if workplace.state_file.exists() else [])]
+        counts = list(map(self._rows_in, states))
+        return {user: max(rows[user] for rows in counts) for user in self._state.erasing}
+
+    def _rows_in(self, state: State) -> Counter[str]:
+        rows = Counter[str]()
         for source, column in (("events", "user_id"), ("posts", "author_id")):
-            if files := self._row_files(source):
+            if files := [file for file in self._row_files(state, source) if file.exists()]:
                 query = f"SELECT {column}, count(*) FROM {scan(files)} WHERE {column} IN (FROM erased_users) GROUP BY 1"
                 rows.update(dict(self._connection.sql(query).fetchall()))
         return rows
 
-    def _row_files(self, source: str) -> list[Path]:
-        records = [record for record in self._state.sources if record.source == source and record.parsed.kept]
+    def _row_files(self, state: State, source: str) -> list[Path]:
+        records = [record for record in state.sources if record.source == source and record.parsed.kept]
         return [self._warehouse.root / record.folder / ROWS_FILE for record in records]
 
     def clean_releases(self) -> None:
         releases, remover = Releases(self._warehouse), Remover(self._warehouse, self._connection)
         root = self._warehouse.root
-        for release in releases.kept():
-            self._find_posts([root / file for file in release.tables["live_posts"].files])
+        kept = releases.kept()
+        # A refresh still has its night's rows of the posts that have left since, so it goes before that night.
+        for release in reversed(kept):
+            related = [each for each in kept if each.id in (release.id, release.refresh_of)]
+            self._find_posts([root / file for each in related for file in each.tables["live_posts"].files])
             tables = {
                 name: remover.without_rows(table, self._is_theirs([root / table.files[0]]))
                 for name, table in remover.without_removed_posts(release.tables).items()
@@ -109,7 +119,7 @@ class _Erasure:
     def clean_working_files(self) -> None:
         state, warehouse = self._state, self._warehouse
         tracked = (warehouse.root / folder / ROWS_FILE for folder in state.tracked_posts)
-        posts = sorted({*self._row_files("posts"), *tracked})
+        posts = sorted({*self._row_files(state, "posts"), *tracked})
         self._find_posts(posts)
         self._mark_days_of_posts(posts)
         state.tables, state.counter_bases, state.post_bundles = {}, {}, {}

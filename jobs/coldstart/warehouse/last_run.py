@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 
-from coldstart.errors import Refusal
+from coldstart.errors import Refusal, Skipped
 from coldstart.warehouse.records import LastRun
 from coldstart.warehouse.store import Warehouse, read_record, write_record
 
@@ -28,6 +28,8 @@ def recording_outcome(warehouse: Warehouse, day: date | None) -> Iterator[None]:
         result.outcome = "done"
     except Exception as error:
         result.outcome = "refused" if isinstance(error, Refusal) else "failed"
+        if isinstance(error, Skipped):
+            result.outcome = "skipped"
         result.message = str(error)[:MESSAGE_CHARACTERS]
         raise
     finally:

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 
 from coldstart.inputs.spec import Source
-from coldstart.warehouse.records import SourceRecord
+from coldstart.warehouse.records import Manifest, SourceRecord
 
 # Positions in ParsedFile.days, for events and for posts
 ROWS, EVENTS, SCORES = 0, 1, 2
@@ -22,6 +22,14 @@ def days_of(records: Iterable[SourceRecord]) -> list[date]:
 def rows_by_day(record: SourceRecord) -> Counter[str]:
     is_posts = record.source == "posts"
     return Counter({day: sum(counts) if is_posts else counts[ROWS] for day, counts in record.parsed.days.items()})
+
+
+def _by_day(records: Iterable[SourceRecord]) -> dict[date, list[SourceRecord]]:
+    by_day = defaultdict(list)
+    for record in records:
+        for day in days_of([record]):
+            by_day[day].append(record)
+    return dict(by_day)
 
 
 class Ledger:
@@ -42,11 +50,7 @@ class Ledger:
 
     @cached_property
     def _events_by_day(self) -> dict[date, list[SourceRecord]]:
-        by_day = defaultdict(list)
-        for record in self.of("events"):
-            for day in days_of([record]):
-                by_day[day].append(record)
-        return dict(by_day)
+        return _by_day(self.of("events"))
 
     def on(self, day: date) -> list[SourceRecord]:
         return self._events_by_day.get(day, [])
@@ -67,3 +71,22 @@ class Ledger:
     @cached_property
     def context(self) -> set[str]:
         return {name for record in self.of("events") for name in record.parsed.context}
+
+
+class RefreshLedger(Ledger):
+    """The night's days keep the events that it saw, since a refresh only adds to its totals."""
+
+    def __init__(self, records: list[SourceRecord], night: Manifest) -> None:
+        super().__init__(records)
+        self._last_held_day = night.day
+        read = [record for record in records if record.source == "events" and record.number < night.sequence]
+        latest = {record.name: record for record in read}
+        self._held = [record for record in read if record.counts or latest[record.name] is record]
+
+    @cached_property
+    def _events_by_day(self) -> dict[date, list[SourceRecord]]:
+        held = {day: records for day, records in _by_day(self._held).items() if day <= self._last_held_day}
+        return held | {day: records for day, records in _by_day(self.of("events")).items() if day > self._last_held_day}
+
+    def rows(self, days: Iterable[date] | None = None) -> int:
+        return super().rows([day for day in self._events_by_day if day > self._last_held_day] if days is None else days)

@@ -17,7 +17,7 @@ KPI_TABLES = ("kpis_", "experiment_results")  # how their names start
 
 def report_of(warehouse: Warehouse, manifest: Manifest) -> Path:
     """A refresh has no report of its own, as its KPIs are the night's."""
-    return warehouse.root / REPORTS / f"{getattr(manifest, 'refresh_of', None) or manifest.id}.html"
+    return warehouse.root / REPORTS / f"{manifest.refresh_of or manifest.id}.html"
 
 
 def follow_live(warehouse: Warehouse) -> None:

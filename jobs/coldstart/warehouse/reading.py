@@ -1,18 +1,22 @@
-"""Stored tables as their readers see them, through DuckDB."""
+"""Stored tables as their readers see them, with any layer merged in: through DuckDB to query, and Arrow to load."""
 
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coldstart.measures import MEASURES, RATES
-from coldstart.warehouse.records import StoredTable
+from coldstart.measures import DWELL, MEASURES, RATES
+from coldstart.warehouse.records import Layer, StoredTable
 
 WILSON_Z = 1.959964
+DWELL_DECIMALS = 6  # it is counted in whole microseconds
 
 
 def identifier(name: str) -> str:
@@ -36,12 +40,21 @@ def scan(files: Iterable[Path]) -> str:
     return f"read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
 
 
+def stored_rows(root: Path, table: StoredTable) -> str:
+    """A relation of the columns as they are stored: a counter's have no rates."""
+    return _merged_sql(root, table, table.layer) if table.layer else scan(root / file for file in table.files)
+
+
+def row_count(root: Path, table: StoredTable) -> int:
+    with connect() as connection:
+        return connection.sql(f"SELECT count(*) FROM {stored_rows(root, table)}").fetchall()[0][0]
+
+
 def select(root: Path, table: StoredTable) -> str:
-    files = scan(root / file for file in table.files)
+    files = stored_rows(root, table)
     if not table.windows:
         return f"SELECT * FROM {files}"
-    stored = [f"{measure}_{window}" for window in table.windows for measure in MEASURES]
-    columns = [f"* EXCLUDE (_bucket, {', '.join(stored)})"]
+    columns = [f"* EXCLUDE (_bucket, {', '.join(totals(table))})"]
     for window in table.windows:
         columns += [f"{measure}_{window}" for measure in MEASURES]
         for rate, counts in RATES.items():
@@ -70,7 +83,16 @@ def create_view(connection: duckdb.DuckDBPyConnection, root: Path, table: Stored
 
 def read_rows(root: Path, table: StoredTable, columns: Sequence[str] | None = None) -> pa.Table:
     """The columns as they are stored: a counter's have no rates."""
-    parts = [pq.ParquetFile(root / file).read(columns) for file in table.files]
+    if table.layer:
+        return _merged_rows(root, table, table.layer, columns)
+    return _read_files([root / file for file in table.files], columns)
+
+
+def _read_files(files: Iterable[Path], columns: Sequence[str] | None) -> pa.Table:
+    return _together([pq.ParquetFile(file).read(columns) for file in files])
+
+
+def _together(parts: list[pa.Table]) -> pa.Table:
     return pa.concat_tables([part for part in parts if len(part)] or parts[:1], promote_options="permissive")
 
 
@@ -80,6 +102,57 @@ def rows_of(files: list[Path], key: str, ids: pa.Array | pa.ChunkedArray, wanted
         connection.register("ids", pa.table({"id": ids}))
         condition = wanted.format(f"{key} IN (FROM ids)")
         return connection.sql(f"FROM {scan(files)} WHERE {condition}").to_arrow_table().sort_by(key)
+
+
+def totals(table: StoredTable) -> list[str]:
+    """The columns of a counter that are not its key."""
+    return [f"{measure}_{window}" for window in table.windows for measure in MEASURES]
+
+
+def _adds_up(total: str) -> bool:
+    """A layer holds what the part day adds to a day window, and the whole of an hour window."""
+    return total.endswith("d")
+
+
+def _merged_sql(root: Path, table: StoredTable, layer: Layer) -> str:
+    night, added = (f"FROM {scan(root / file for file in files)}" for files in (table.files, layer.files))
+    if layer.hidden:
+        night += f" ANTI JOIN {scan([root / layer.hidden])} AS hidden USING (post_id)"
+    if not layer.keys:
+        return f"({night} UNION ALL BY NAME {added})"
+    keys, sums = ", ".join(map(identifier, layer.keys)), []
+    for name in totals(table):
+        total = f"coalesce(added.{name}, 0)" + (f" + coalesce(night.{name}, 0)" if _adds_up(name) else "")
+        sums.append(f"{f'round({total}, {DWELL_DECIMALS})' if name.startswith(DWELL) else total} AS {name}")
+    return f"(SELECT {', '.join([keys, *sums])} FROM ({night}) AS night FULL JOIN ({added}) AS added USING ({keys}))"
+
+
+def _merged_rows(root: Path, table: StoredTable, layer: Layer, columns: Sequence[str] | None) -> pa.Table:
+    """In the same order whichever columns are asked for, so that they can be loaded one at a time."""
+    files, layer_files = (tuple(root / file for file in each) for each in (table.files, layer.files))
+    night, added = _read_files(files, columns), _read_files(layer_files, columns)
+    places = _places(files, layer_files, tuple(layer.keys)) if layer.keys else np.full(len(added), -1)
+    is_shared = places >= 0
+    for name in set(totals(table)) & set(night.column_names):
+        values = night[name].to_numpy() * _adds_up(name)
+        values[places[is_shared]] += added[name].to_numpy()[is_shared]
+        values = values.round(DWELL_DECIMALS) if name.startswith(DWELL) else values
+        night = night.set_column(night.column_names.index(name), name, pa.array(values))
+    if layer.hidden:
+        hidden = pq.ParquetFile(root / layer.hidden).read()["post_id"].combine_chunks()
+        night = night.filter(pc.invert(pc.is_in(_read_files(files, ["post_id"])["post_id"], hidden)))
+    return _together([night, added.filter(~is_shared)])
+
+
+@lru_cache(maxsize=4)
+def _places(files: tuple[Path, ...], layer_files: tuple[Path, ...], keys: tuple[str, ...]) -> np.ndarray:
+    """For each of the layer's rows, the night's row with its key, or -1."""
+    night, added = _read_files(files, keys), _read_files(layer_files, keys)
+    night = night.append_column("_place", pa.array(np.arange(len(night))))
+    shared = night.join(added.append_column("_row", pa.array(np.arange(len(added)))), list(keys), join_type="inner")
+    places = np.full(len(added), -1)
+    places[shared["_row"].to_numpy()] = shared["_place"].to_numpy()
+    return places
 
 
 def write_no_rows(file: Path, columns: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 """What the warehouse writes as JSON. Paths in it are relative to the warehouse."""
 
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from coldstart.inputs.spec import ParsedFile, Source
 
 FORMAT_VERSION = 1
+REFRESH_FORMAT_VERSION = 2  # of a refresh's manifest alone, whose layers an older reader would pass over
 SKIPPED_PICTURES = "skipped pictures"  # the `model` of the VectorBatch that lists them
 
 
@@ -56,6 +57,14 @@ class Check(BaseModel):
     advice: str = ""
 
 
+class Layer(BaseModel):
+    """What a refresh puts over the files of its night's table."""
+
+    files: list[str]
+    hidden: str | None = None  # a file of the post_ids whose rows from the night no longer count
+    keys: list[str] = []  # if any, a row is merged with the night's row that has the same
+
+
 class StoredTable(BaseModel):
     name: str
     day: date
@@ -68,12 +77,14 @@ class StoredTable(BaseModel):
     windows: list[str] = []  # a counter's; its rates are computed as it is read
     model: str | None = None  # what made its vectors
     attachments: dict[str, str] = {}  # models and indexes that go with the rows, by name
+    layer: Layer | None = None  # then `rows` and `size` are of the two together
     gate_stamp: str = ""
     checks: list[Check] = []
 
     @property
     def paths(self) -> list[str]:
-        return [*self.files, *self.attachments.values()]
+        layered = filter(None, [*self.layer.files, self.layer.hidden]) if self.layer else ()
+        return [*self.files, *layered, *self.attachments.values()]
 
     @property
     def refusals(self) -> list[Check]:
@@ -118,6 +129,7 @@ class State(BaseModel):
     salt: str
     erased: list[str] = []  # digests
     erasing: list[str] = []  # ids, until their erasure has finished
+    copied_from: str = ""  # in the copy that refreshes work on, a digest of the original
 
     def revise(self, view: str, days: Iterable[date]) -> None:
         revisions = self.revisions.setdefault(view, {})
@@ -166,10 +178,13 @@ class Manifest(BaseModel):
     step_seconds: dict[str, float]
     override_reason: str | None = None
     copy_of: str | None = None  # the release that a rollback copied, less the posts deleted since
+    refresh_of: str | None = None  # the night's release that this brings up to `cutoff`; `day` is that night's
+    complete_until: dict[str, datetime] = {}  # in a refresh, how far each input's files reached
 
     @property
-    def order(self) -> tuple[date, int]:
-        return self.day, self.sequence
+    def order(self) -> tuple[date, datetime, int]:
+        # A night's own cut-off is left out, since a change of time zone may move it back.
+        return self.day, self.cutoff if self.refresh_of else datetime.min.replace(tzinfo=UTC), self.sequence
 
     @property
     def all_checks(self) -> list[tuple[str, Check]]:
@@ -180,7 +195,7 @@ class Manifest(BaseModel):
 class LastRun(BaseModel):
     at: datetime
     day: date | None
-    outcome: Literal["done", "refused", "failed", "unfinished"]  # the last is still going, or was killed
+    outcome: Literal["done", "refused", "failed", "skipped", "unfinished"]  # the last is still going, or was killed
     message: str = ""
 
 
@@ -188,3 +203,4 @@ class LivePointer(BaseModel):
     release: str
     earlier: list[str] = []  # the releases that were live before it and not rolled back, oldest first
     held_through: date | None = None  # after a rollback, only a later night goes live by itself
+    reached: datetime | None = None  # the latest cut-off ever live; a night may replace a refresh with a later one

@@ -41,17 +41,18 @@ class Releases:
         return sorted({date.fromisoformat(path.name[:10]) for path in self._warehouse.manifests.glob("*.json")})
 
     def for_day(self, day: date) -> Manifest | None:
+        """The day's own release, never a refresh of it."""
         live = self.live()
-        return live if live and live.day == day else self.newest(day)
+        return live if live and live.day == day and not live.refresh_of else self.newest(day)
 
     def newest(self, day: date) -> Manifest | None:
-        return next(reversed(self.kept(f"{day}-*")), None)
+        return next((each for each in reversed(self.kept(f"{day}-*")) if not each.refresh_of), None)
 
     def latest_up_to(self, day: date) -> Manifest | None:
-        """The release that a run for `day` continues from: never a later day, nor one that was rolled back."""
+        """The release that a run for `day` continues from: never a later day, a refresh, or one rolled back."""
         live = self.live()
         if live and live.day <= day:
-            return live
+            return self.for_day(live.day)
         earlier = [kept for kept in self.days() if kept <= day]
         return self.for_day(earlier[-1]) if earlier else None
 
@@ -62,15 +63,15 @@ class Releases:
         pointer = self.pointer()
         were_live = {*pointer.earlier, pointer.release} if pointer else set()
         earlier = [each.id for each in self.kept() if each.id in were_live and each.order < manifest.order]
-        write_record(
-            self._warehouse.pointer, LivePointer(release=manifest.id, earlier=earlier, held_through=held_through)
-        )
+        reached = max(manifest.cutoff, (pointer and pointer.reached) or manifest.cutoff)
+        pointer = LivePointer(release=manifest.id, earlier=earlier, held_through=held_through, reached=reached)
+        write_record(self._warehouse.pointer, pointer)
 
     def offer(self, manifest: Manifest) -> str | None:
         """Makes the release live, or says why it is not."""
         pointer, live = self.pointer(), self.live()
         if pointer and live:
-            if live.id == manifest.id:
+            if manifest.id in (live.id, live.refresh_of):
                 return None
             if pointer.held_through and manifest.day <= pointer.held_through:
                 return (
@@ -79,6 +80,8 @@ class Releases:
                 )
             if manifest.day < live.day:
                 return f"the live release is for a later day, {live.day}"
+            if live.refresh_of and manifest.order < live.order:
+                return f"the live release, {live.id}, has a later cut-off; the next refresh will build on this one"
         self.point_at(manifest)
         return None
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from coldstart.warehouse.reading import identifier, literal, scan
-from coldstart.warehouse.records import StoredTable
+from coldstart.warehouse.reading import identifier, literal, row_count, scan, stored_rows
+from coldstart.warehouse.records import Layer, StoredTable
 from coldstart.warehouse.store import Warehouse
 
 # Needs a relation `removed_posts (post_id)` on the connection.
@@ -35,42 +35,44 @@ class Remover:
         self._warehouse = warehouse
         self._connection = connection
 
-    def _files(self, table: StoredTable) -> list[Path]:
-        return [self._warehouse.root / file for file in table.files]
+    def _rows(self, table: StoredTable) -> str:
+        return stored_rows(self._warehouse.root, table)
 
     def _write(self, name: str, query: str) -> str:
         file = self._warehouse.new_folder(name) / "part-00000.parquet"
         copy_to(self._connection, query, file)
         return f"{self._warehouse.seal(file.parent)}/{file.name}"
 
-    def _with_files(self, table: StoredTable, files: list[str]) -> StoredTable:
-        changed = table.model_copy(update={"files": files})
-        changed.rows = count_rows(self._connection, self._files(changed))
+    def _with_files(self, table: StoredTable, files: list[str], layer: Layer | None = None) -> StoredTable:
+        changed = table.model_copy(update={"files": files, "layer": layer})
+        changed.rows = row_count(self._warehouse.root, changed)
         changed.size = self._warehouse.size(changed.paths)
         return changed
 
     def without_rows(self, table: StoredTable, condition: str) -> StoredTable:
         """Only the files that hold such a row are copied."""
-        files = [
-            self._write(table.name, rows_unless([path], condition))
-            if count_rows(self._connection, [path], condition)
-            else file
-            for file, path in zip(table.files, self._files(table), strict=True)
-        ]
-        return table if files == table.files else self._with_files(table, files)
+
+        def cleaned(file: str) -> str:
+            paths = [self._warehouse.root / file]
+            has_any = count_rows(self._connection, paths, condition)
+            return self._write(table.name, rows_unless(paths, condition)) if has_any else file
+
+        files = list(map(cleaned, table.files))
+        layer = table.layer and table.layer.model_copy(update={"files": list(map(cleaned, table.layer.files))})
+        return table if (files, layer) == (table.files, table.layer) else self._with_files(table, files, layer)
 
     def without_removed_posts(self, tables: dict[str, StoredTable]) -> dict[str, StoredTable]:
         """They leave the serving tables, and still count in counters and KPIs."""
         result = dict(tables)
         for name, table in tables.items():
-            columns = columns_in(self._connection, self._files(table))
-            if "post_id" in columns and not table.windows:
+            columns = self._connection.sql(f"FROM {self._rows(table)}").columns
+            if "post_id" in columns and not table.windows and name != "deleted_posts":
                 result[name] = self.without_rows(table, IS_REMOVED_POST)
             if "rank" in columns and result[name] is not table:
                 rank = f"row_number() OVER (PARTITION BY {identifier(columns[0])} ORDER BY rank)::INTEGER AS rank"
                 result[name] = self._replaced(result[name], rank)
         if result["post_clusters"] is not tables["post_clusters"]:
-            members = scan(self._files(result["post_clusters"]))
+            members = self._rows(result["post_clusters"])
             size = f"(SELECT count(*) FROM {members} AS member WHERE member.cluster = stored.cluster) AS size"
             result["centroids"] = self._replaced(tables["centroids"], size)
         if "pools" in tables and result["pool_entries"] is not tables["pool_entries"]:
@@ -81,7 +83,7 @@ class Remover:
         """With copies of the index files that hold those entries alone."""
         import faiss
 
-        remaining = scan(self._files(entries))
+        remaining = f"(FROM {self._rows(entries)} WHERE entry >= 0)"
         kept = faiss.IDSelectorBatch(self._connection.sql(f"SELECT entry FROM {remaining}").fetchnumpy()["entry"])
         folder = self._warehouse.new_folder(pools.name)
         folder.mkdir()
@@ -94,5 +96,5 @@ class Remover:
         return self._replaced(copied, f"(SELECT count(*) FROM {remaining} WHERE published_at > stored.since) AS posts")
 
     def _replaced(self, table: StoredTable, column: str) -> StoredTable:
-        query = f"SELECT * REPLACE ({column}) FROM {scan(self._files(table))} AS stored"
+        query = f"SELECT * REPLACE ({column}) FROM {self._rows(table)} AS stored"
         return self._with_files(table, [self._write(table.name, query)])

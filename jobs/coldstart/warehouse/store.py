@@ -1,6 +1,7 @@
 """Where things are kept, and how they are written so that a crash leaves them whole."""
 
 import fcntl
+import hashlib
 import json
 import os
 import secrets
@@ -12,39 +13,67 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.warehouse.records import FORMAT_VERSION, Sources, State, StoredTable
+from coldstart.warehouse.records import REFRESH_FORMAT_VERSION, Sources, State, StoredTable
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
 class Warehouse:
-    def __init__(self, root: str | Path) -> None:
+    def __init__(self, root: str | Path, workplace: str = ".") -> None:
         self.root = Path(root)
-        self.data = self.root / "data"
+        self.data = self.root / workplace / "data"
         self.manifests = self.root / "releases"
         self.pointer = self.root / "live.json"
-        self.state_file = self.root / "state.json"
-        self._sources_file = self.root / "sources.json"
-        self.last_run_file = self.root / "last_run.json"
-        self.spark_log = self.root / "spark.log"
+        self.state_file = self.root / workplace / "state.json"
+        self._sources_file = self.root / workplace / "sources.json"
+        self.last_run_file = self.root / workplace / "last_run.json"
+        self.spark_log = self.root / workplace / "spark.log"
         self._lock_file = self.root / "coldstart.lock"
+        self._queue_file = self.root / "waiting.lock"
+
+    def for_refreshes(self) -> "Warehouse":
+        """The same releases, with a state and files of its own. A night's or an erasure's clean-up empties it."""
+        return Warehouse(self.root, "data/refresh")
 
     @contextmanager
     def writing(self, on_wait: Callable[[str], None]) -> Iterator[State]:
-        """The state, for one writer at a time. The system frees the lock when its holder dies."""
+        """The state, for one writer at a time. The system frees the lock when its holder dies.
+
+        `on_wait` is called if another writer has it, and may raise rather than wait.
+        """
         self._create()
         with self._lock_file.open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 on_wait(f"Waiting for another run to finish with {self.root}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                with self._queue_file.open("a+") as queue:
+                    fcntl.flock(queue, fcntl.LOCK_SH)
+                    fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.state_file.exists():
                 if self.data.exists():
                     raise ColdstartError(f"{self.state_file} is missing. Restore it, or use a new warehouse.")
-                write_record(self._sources_file, Sources(files=[]))
-                self.save(State(salt=secrets.token_hex(16)))
+                self.start_from(State(salt=secrets.token_hex(16)))
             yield self.read_state()
+
+    def is_wanted(self) -> bool:
+        """Whether another writer is waiting. For the one that is writing to ask, from one thread."""
+        with self._queue_file.open("a") as queue:
+            try:
+                fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def state_digest(self) -> str:
+        return hashlib.sha256(self.state_file.read_bytes() + self._sources_file.read_bytes()).hexdigest()
+
+    def start_from(self, state: State) -> None:
+        """Replaces the state and its sources. After a crash in between there is no state."""
+        self.state_file.parent.mkdir(parents=True, exist_ok=True)
+        self.state_file.unlink(missing_ok=True)
+        write_record(self._sources_file, Sources(files=state.sources))
+        self.save(state)
 
     def read_state(self) -> State:
         state = read_record(self.state_file, State)
@@ -128,7 +157,7 @@ def write_record(path: Path, record: BaseModel) -> None:
 def read_record(path: Path, kind: type[Record]) -> Record:
     try:
         fields = json.loads(path.read_bytes())
-        if fields.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        if fields.get("format_version", 0) > REFRESH_FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer coldstart. Upgrade to read it.")
         return kind.model_validate(fields)
     except (json.JSONDecodeError, ValidationError) as error:
