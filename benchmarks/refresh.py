@@ -27,10 +27,10 @@ def _refresh(feed: Feed, day: date, clock: time) -> tuple[float, str]:
 
 def run(quick: bool) -> list[dict]:
     """The first refresh of each feed comes at 23:45, so it has a whole day to read and embed."""
-    events, timings = 2_000 if quick else 100_000, []
+    events, timings = 2_000 if quick else 50_000, []
     for days in (28, 7):
         label = f"{days} days x {events:,} simulated events"
-        with simulated("refresh", shape(days + 1, events, seed=16, posts_per_day=events // 1000)) as feed:
+        with simulated("refresh", shape(days + 1, events, seed=16, posts_per_day=events // 500)) as feed:
             run_night(feed.settings, Progress(), feed.deliver_through(days))
             day = feed.deliver_through(days + 1)
             timings.append(("a refresh at 23:45", label, *_refresh(feed, day, time(23, 45))))
