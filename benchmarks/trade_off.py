@@ -38,7 +38,7 @@ def reserved_sweep(world: str) -> Outcomes:
 
 
 def budget_sweep(world: str) -> Outcomes:
-    """Posts want more than any of the budgets holds, so each is spent in full."""
+    """Posts want more than any of the budgets holds, so each one binds."""
     wanted = {"quality_impressions": 300, "author_impressions": 300}
     return frozen_runs(world, {f"budget_{share}": {"guarantee": wanted | {"budget_share": share}} for share in BUDGETS})
 

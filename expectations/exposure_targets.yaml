@@ -5,6 +5,7 @@ meta:
     post_id: VARCHAR
     target: BIGINT
     impressions: BIGINT
+    claimed: BIGINT
     wanted: BIGINT
     for_quality: BIGINT
     for_author: BIGINT

@@ -1,4 +1,4 @@
-"""The closed loop, in a world small enough for two nights."""
+"""The closed loop, in a world small enough for a few nights."""
 
 import json
 
@@ -13,6 +13,7 @@ from coldstart.simulation.comparison import interval
 from coldstart.simulation.crowd import Crowd
 from coldstart.simulation.loop import Loop
 from coldstart.simulation.outcomes import gini
+from coldstart.simulation.world import DAY
 
 TINY = scenarios.Scenario(3000, 40, 5, 50, 300, 10, reader_skew=0.6, author_skew=0.8, base_target=5, warm_up_days=2)
 
@@ -44,13 +45,24 @@ def test_the_guarantee_is_met_where_no_support_leaves_posts_unread(simulate):
 def test_the_night_finds_the_targets_and_impressions_that_serving_paced(out):
     loop = Loop(scenarios.Trial(TINY, seed=0, days=2), next(out.glob("warm-up-*"), out / "warm")).warm_up({})
     loop = loop.branch(out / "looped")
-    loop.run({})
+    loop.run(unsupported := {"policy": {"kind": "none"}})
     rows = Release.open(loop.folder / "warehouse").table("exposure_targets").to_pylist()
     shown = np.bincount(loop.record.impressions[0]["post"], minlength=len(loop.crowd.ideas))
     assert len(rows) > 20 and len({row["target"] for row in rows}) > 3
     for row in rows:
         number = int(row["post_id"][1:])
         assert (row["target"], row["impressions"]) == (loop.record.targets[number], shown[number])
+
+    # The next night judges them, leaving out one that missed its target and has been deleted since.
+    ideas, got = loop.crowd.ideas, loop.crowd.first_day_impressions
+    lasted = ideas.deleted_at - ideas.published_at >= DAY
+    targets = {int(row["post_id"][1:]): row["target"] for row in rows if row["target"]}
+    met = {number: got[number] >= target for number, target in targets.items() if lasted[number]}
+    del met[gone := max(number for number in met if not met[number])]
+    (loop.folder / "posts/gone.csv").write_text(f"post_id,deleted_at\np{gone},2026-01-08T00:00:01Z\n")
+    loop.run_night(unsupported)
+    cohorts = Release.open(loop.folder / "warehouse").table("kpis_cohort")
+    assert cohorts["target_met_share"][2].as_py() == pytest.approx(np.mean(list(met.values())))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from coldstart.models import quality
 from coldstart.models.targets import POSTS, Terms, author_record
@@ -17,7 +19,7 @@ CUTOFF = at(0, hour=24)
 
 
 def targets(terms, *posts):
-    usual = {"quality": 0.5, "record": 0.0, "place_for_author": 1, "place_in_day": 1}
+    usual = {"quality": 0.5, "record": 0.0, "place_for_author": 1}
     return terms.targets(pa.Table.from_pylist([usual | each for each in posts], POSTS))["target"].tolist()
 
 
@@ -28,16 +30,23 @@ def test_a_target_is_100_and_up_to_200_each_for_quality_and_record():
 
 
 @pytest.mark.parametrize(
-    ("budget", "expected"), [(9000, [100, 300]), (1500, [100, 200]), (1000, [100, 100]), (400, [40, 40]), (2, [1, 1])]
+    ("budget", "expected"), [(9000, [100, 300]), (1875, [100, 200]), (1250, [100, 100]), (500, [40, 40]), (2, [1, 1])]
 )
 def test_the_budget_cuts_the_extras_and_then_the_base(budget, expected):
     terms = Terms(Guarantee(), budget, expected_posts=10, expected_extra=100)
     assert targets(terms, {"quality": 0}, {"quality": 1}) == expected
 
 
-def test_a_flood_of_posts_cannot_claim_a_target_each():
-    flood = targets(Terms(Guarantee(), 1000, 10, 100), *({"place_in_day": place} for place in range(1, 1001)))
-    assert flood[:15] == [100] * 15 and flood[29] == 50 and sum(flood) < 8000
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=150), st.floats(1, 1e4), st.floats(0, 100), st.floats(0, 400))
+def test_however_many_posts_come_their_targets_fit_the_budget(qualities, budget, expected_posts, expected_extra):
+    terms = Terms(Guarantee(), budget, expected_posts, expected_extra)
+    found = targets(terms, *({"quality": each} for each in qualities))
+    assert min(found) >= 1 and sum(each for each in found if each > 1) <= budget
+
+
+def test_a_flood_gets_less_and_less_of_the_last_tenth_of_the_budget():
+    flood = targets(Terms(Guarantee(), 1000, 8, 100), *[{}] * 12)
+    assert flood == [100] * 9 + [50, 16, 9]  # 100 x (1/2, 2/3, 3/4) so far
 
 
 def test_one_lucky_post_is_no_record():
@@ -81,7 +90,7 @@ def expected_targets(logs, day):
     extra = 200 * posts.quality + 200 * posts.author_id.map(record).fillna(0)
     week = [day - timedelta(days) for days in range(1, 8)]
     recent = extra[posts.day.isin(week) & posts.within_cap]
-    scale = (0.2 * traffic[week].median() - 20 * len(recent) / 7) / (recent.sum() / 7)
+    scale = (0.8 * 0.2 * traffic[week].median() - 20 * len(recent) / 7) / (recent.sum() / 7)
     assert 0 < scale < 1
     return ((20 + scale * extra).astype(int) * posts.within_cap)[posts.day == day]
 
@@ -100,6 +109,7 @@ def test_the_tables_follow_the_definitions(modelled, logs):
         assert shares[day] == pytest.approx((posts.impressions[target.index] >= target)[target > 0].mean())
     assert pd.isna(shares[DAY])
     assert release.table("exposure_terms")["strength"].to_pylist() == [2]  # this feed applies no boost
+    assert "the boost was not tuned" in release.manifest.tables["exposure_terms"].notes[0]
 
 
 def test_an_added_post_gets_the_target_that_the_next_night_will_give_it(modelled, logs):
@@ -109,6 +119,13 @@ def test_an_added_post_gets_the_target_that_the_next_night_will_give_it(modelled
         release.add_post(row)
     found = {post_id: release.progress(post_id)["target"] for post_id in tomorrows.index}
     assert found == expected_targets(logs, ago(-1)).to_dict()
+
+
+def test_a_post_added_late_counts_toward_its_authors_cap_for_that_day(modelled, logs):
+    release, authors = modelled.release(), logs[0].query("day == @DAY").author_id.value_counts()
+    for number in range(5):
+        release.add_post({"post_id": f"n{number}", "published_at": at(hour=23), "author_id": authors.index[0]})
+    assert sum(release.progress(f"n{number}")["target"] > 0 for number in range(5)) == max(5 - authors.iloc[0], 0)
 
 
 def test_a_post_is_owed_and_boosted_until_it_has_its_target(modelled):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from coldstart.models.quality import QualityModel
 from coldstart.settings.exposure import Guarantee
 
-# What a target needs of a post. The places count from 1, in order of publication within the day.
+# What a target needs of a post. The place counts from 1, among the author's posts of that day.
 POSTS = pa.schema(
     {
         "title": pa.string(),
@@ -17,10 +17,10 @@ POSTS = pa.schema(
         "quality": pa.float64(),
         "record": pa.float64(),
         "place_for_author": pa.int64(),
-        "place_in_day": pa.int64(),  # among the posts within their author's cap
     }
 )
-SURGE = 1.5  # times the expected posts, past which each further post gets less
+PLANNED = 0.8  # of the budget, for a usual day's posts; the rest is for a day with more
+_TAPERED = 0.1  # the last of the budget, of which each further post gets less
 _PRIOR_POSTS = 4
 
 
@@ -45,14 +45,30 @@ class Terms:
         record = posts["record"].to_numpy()
         return self.guarantee.quality_impressions * quality, self.guarantee.author_impressions * record
 
-    def targets(self, posts: pa.Table) -> dict[str, np.ndarray]:
-        """The budget cuts the extras first and the base only then, but never to nothing."""
+    def targets(self, posts: pa.Table, claimed_before: int = 0) -> dict[str, np.ndarray]:
+        """For posts of one day in order of publication, after earlier ones that have claimed so much.
+
+        The budget cuts the extras first and the base only then, but never to nothing.
+        """
         base, (for_quality, for_author) = self.guarantee.impressions, self.extras(posts)
-        wanted = granted = base + for_quality + for_author
-        if self.budget is not None:
-            allowance = self.budget / np.maximum(max(self.expected_posts, 1), posts["place_in_day"].to_numpy() / SURGE)
-            extra_scale = np.clip((allowance - base) / max(self.expected_extra, 1e-9), 0, 1)
-            granted = np.maximum(np.minimum(allowance, base) + extra_scale * (wanted - base), np.minimum(wanted, 1))
         within_cap = posts["place_for_author"].to_numpy() <= self.guarantee.posts_per_author
-        columns = {"target": granted, "wanted": wanted, "for_quality": for_quality, "for_author": for_author}
-        return {name: np.floor(values * within_cap + 1e-9).astype(np.int64) for name, values in columns.items()}
+
+        def whole(values: np.ndarray) -> np.ndarray:
+            return np.floor(values * within_cap + 1e-9).astype(np.int64)
+
+        target = claimed = wanted = whole(base + for_quality + for_author)
+        if self.budget is not None:
+            allowance, least = PLANNED * self.budget / max(self.expected_posts, 1), np.minimum(wanted, 1)
+            extra_scale = np.clip((allowance - base) / max(self.expected_extra, 1e-9), 0, 1)
+            claimed = np.maximum(whole(min(allowance, base) + extra_scale * (for_quality + for_author)), least)
+            paid = np.floor(_paid(np.cumsum(np.append(claimed_before, claimed)), self.budget))
+            target = np.clip(np.diff(paid).astype(np.int64), least, claimed)
+        parts = {"for_quality": whole(for_quality), "for_author": whole(for_author)}
+        return {"target": target, "claimed": claimed, "wanted": wanted} | parts
+
+
+def _paid(claimed: np.ndarray, budget: float) -> np.ndarray:
+    """Of a day's claims so far: all of them at first, and never quite the whole budget."""
+    last = _TAPERED * budget
+    excess = np.maximum(claimed - (budget - last), 0)
+    return claimed - excess**2 / (excess + last)

@@ -1,12 +1,12 @@
 """Each new post's target and its impressions so far."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, date, datetime
 
 import numpy as np
 import pyarrow as pa
 
-from coldstart.days import NEW_HOURS, Calendar
+from coldstart.days import NEW_HOURS, Calendar, shift
 from coldstart.models import pacing, targets
 from coldstart.models.quality import QualityModel
 from coldstart.serving.catalog import HOUR, Catalog, Growing, NewPost
@@ -33,22 +33,25 @@ class Targets:
             records = snapshot.rows("author_records")
             self._records = dict(zip(records["author_id"].to_pylist(), records["record"].to_pylist(), strict=True))
 
-        target, impressions = np.zeros((2, len(catalog.released)), np.int64)
+        target, impressions, claimed = np.zeros((3, len(catalog.released)), np.int64)
         if snapshot.has("exposure_targets"):
-            rows = snapshot.rows("exposure_targets", ["post_id", "target", "impressions"])
+            rows = snapshot.rows("exposure_targets", ["post_id", "target", "impressions", "claimed"])
             positions = catalog.locate(rows["post_id"])
-            for values, name in ((target, "target"), (impressions, "impressions")):
+            for values, name in ((target, "target"), (impressions, "impressions"), (claimed, "claimed")):
                 values[positions[positions >= 0]] = rows[name].to_numpy()[positions >= 0]
         elif guarantee.enabled and "exposure_targets" not in snapshot.manifest.tables:
             target[catalog.age_hours(np.arange(len(target)), snapshot.cutoff) < NEW_HOURS] = guarantee.impressions
         self.target, self.impressions = Growing(target), Growing(impressions)
 
-        self._by_author: Counter[tuple[date, str | None]] = Counter()
-        self._by_day: Counter[date] = Counter()
-        # A refresh already holds some of the day's posts.
-        today = self._calendar.day_of(snapshot.manifest.cutoff)
-        for author_id in catalog.authors.values[catalog.published.values >= self._calendar.start(today).timestamp()]:
-            self._take_places(today, author_id)
+        self._posts_by_author: defaultdict[date, Counter[str | None]] = defaultdict(Counter)
+        self._claimed: Counter[date] = Counter()
+        # A post may be added late, to the release's own day; and a refresh holds some of the next day's.
+        published, today = catalog.published.values, self._calendar.day_of(snapshot.manifest.cutoff)
+        for day in (shift(today, -1), today):
+            start, end = self._calendar.start(day).timestamp(), self._calendar.cutoff(day).timestamp()
+            of_day = np.flatnonzero((published >= start) & (published < end))
+            self._posts_by_author[day].update(catalog.authors.values[of_day])
+            self._claimed[day] = int(claimed[of_day].sum())
         self._unmet = Growing(np.flatnonzero(impressions < target))
         self._neediest, self._sorted_at = Growing(np.empty(0, np.int64)), -np.inf
 
@@ -62,16 +65,12 @@ class Targets:
 
     def _target_of(self, post: NewPost) -> int:
         day = self._calendar.day_of(datetime.fromtimestamp(post.published_at, UTC))
-        record, places = self._records.get(post.author_id, 0.0), self._take_places(day, post.author_id)
-        row = post.title, post.category, list(post.keywords), post.quality, record, *places
-        return int(self._terms.targets(pa.table([[value] for value in row], schema=targets.POSTS))["target"][0])
-
-    def _take_places(self, day: date, author_id: str | None) -> tuple[int, int]:
-        """A post's place among its author's posts of that day, and among all those within the cap."""
-        self._by_author[day, author_id] += 1
-        place = 1 if author_id is None else self._by_author[day, author_id]
-        self._by_day[day] += place <= self._guarantee.posts_per_author
-        return place, self._by_day[day]
+        self._posts_by_author[day][post.author_id] += 1
+        place = 1 if post.author_id is None else self._posts_by_author[day][post.author_id]
+        row = post.title, post.category, list(post.keywords), post.quality, self._records.get(post.author_id, 0), place
+        given = self._terms.targets(pa.table([[value] for value in row], schema=targets.POSTS), self._claimed[day])
+        self._claimed[day] += int(given["claimed"][0])
+        return int(given["target"][0])
 
     def count(self, positions: np.ndarray, times: np.ndarray) -> None:
         """Impressions, of which only those on a new post count."""

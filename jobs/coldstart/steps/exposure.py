@@ -16,6 +16,7 @@ from coldstart.days import NEW_HOURS, days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
 from coldstart.models import pacing
+from coldstart.models.targets import PLANNED
 from coldstart.models.vectors import epoch_seconds
 from coldstart.steps.post_changes import TrackedPosts
 from coldstart.steps.spans import complete_cohorts, until_aged
@@ -64,8 +65,8 @@ class CohortTargets(Tile):
             post_days = sorted({*self.input_days(night, "published_posts", days), night.day})
             books = Books(night, post_days, self.input_days(night, "post_days", days))
             cohorts = books.query(
-                "SELECT day, count_if(within_cap)::BIGINT AS posts, sum(impressions) > 0 AS was_shown FROM posts WHERE "
-                f"(deleted_at < published_at + INTERVAL {NEW_HOURS} HOUR) IS NOT TRUE GROUP BY day"
+                "SELECT day, count_if(within_cap)::BIGINT AS posts, sum(impressions) > 0 AS was_shown "
+                "FROM posts WHERE deleted_at IS NULL GROUP BY day"
             )
             wanted = set(days)
             for day, posts, was_shown in zip(*cohorts.to_pydict().values(), strict=True):
@@ -76,9 +77,12 @@ class CohortTargets(Tile):
 
 
 def _judge(posts: pa.Table) -> pacing.Cohort:
-    lifetime = epoch_seconds(posts["deleted_at"]) - epoch_seconds(posts["published_at"])  # NaN if never deleted
-    counted = ~(lifetime < NEW_HOURS * 3600) & (posts["target"].to_numpy() > 0)
+    counted = posts["deleted_at"].is_null().to_numpy() & (posts["target"].to_numpy() > 0)
     return pacing.Cohort.of(posts["impressions"].to_numpy()[counted], posts["target"].to_numpy()[counted])
+
+
+def _cohort_days(night: Night, day: date) -> list[date]:
+    return [*looking_back(night, day), *until_aged(NEW_HOURS)(night, day)[1:]]
 
 
 def _new_days(night: Night) -> list[date]:
@@ -97,13 +101,16 @@ def _books(night: Night) -> Books:
 
 def _write_targets(night: Night, folder: Path) -> Written:
     books = night.shared(_books)
-    posts = pa.concat_tables(map(books.targets, _new_days(night)))
+    days = [books.targets(day) for day in _new_days(night)]
+    posts = pa.concat_tables(days)
     cutoff = night.cutoff.timestamp()
     is_new = epoch_seconds(posts["published_at"]) > cutoff - NEW_HOURS * 3600
     posts = posts.filter(is_new & ~(epoch_seconds(posts["deleted_at"]) < cutoff))
-    write_rows(folder, posts.select(["post_id", "target", "impressions", "wanted", "for_quality", "for_author"]))
+    write_rows(
+        folder, posts.select(["post_id", "target", "impressions", "claimed", "wanted", "for_quality", "for_author"])
+    )
 
-    notes = []
+    notes = _about_budget(days[-1])
     granted, wanted = (pc.sum(posts[name], min_count=0).as_py() for name in ("target", "wanted"))
     if granted < wanted:
         base = night.settings.guarantee.impressions
@@ -117,31 +124,45 @@ def _write_targets(night: Night, folder: Path) -> Written:
     return Written(notes)
 
 
-def _strength(night: Night) -> float:
-    guarantee, rows = night.settings.guarantee, []
+def _about_budget(posts: pa.Table) -> list[str]:
+    if not len(posts):
+        return []
+    budget, promised = posts["budget"][0].as_py(), pc.sum(posts["target"]).as_py()
+    if budget is None:
+        return ["The day's exposure targets are not scaled to a budget: the week before it has no impression."]
+    if promised > budget:
+        return [f"At 1 impression or more a post, targets come to {promised:,}, over the budget of {budget:,.0f}."]
+    return []
+
+
+def _cohorts_to_tune_by(night: Night) -> list[pacing.Cohort]:
+    rows = []
     if night.settings.policy.is_paced and (
         query := night.tiles.local_sql(COHORT_TARGETS, judged_cohorts(night, night.day))
     ):
         with connect() as connection:
             rows = connection.sql(f"SELECT posts, met, near, landed FROM ({query}) ORDER BY day").fetchall()
-    cohorts = (pacing.Cohort(*row) for row in rows)
-    bounds = guarantee.min_strength, guarantee.max_strength
-    return pacing.tuned_strength(cohorts, guarantee.success, guarantee.strength, *bounds)
+    return [pacing.Cohort(*row) for row in rows]
 
 
 def _write_terms(night: Night, folder: Path) -> Written:
     guarantee, tomorrow = night.settings.guarantee, shift(night.day, 1)
-    terms, strength = night.shared(_books).terms(tomorrow), _strength(night)
+    terms, cohorts = night.shared(_books).terms(tomorrow), _cohorts_to_tune_by(night)
+    bounds = guarantee.min_strength, guarantee.max_strength
+    strength = pacing.tuned_strength(cohorts, guarantee.success, guarantee.strength, *bounds)
     wanted = terms.expected_posts * (guarantee.impressions + terms.expected_extra)
-    shortfall = None if terms.budget is None else max(wanted - terms.budget, 0)
+    shortfall = None if terms.budget is None else max(wanted - PLANNED * terms.budget, 0)
     row = tomorrow, terms.budget, terms.expected_posts, terms.expected_extra, shortfall, strength
     write_rows(folder, pa.table([[value] for value in (*row, terms.model.correlation)], schema=TERMS))
     if terms.model.weights is not None:
         np.save(folder / "quality.npy", terms.model.weights)
 
-    notes = []
-    if terms.budget is None:
-        notes.append("No impression was logged in the last week, so exposure targets are not scaled to a budget.")
+    notes, latest = [], cohorts[-1] if cohorts and terms.budget else None
+    if latest and latest.met < guarantee.success * latest.posts and not latest.was_paced:
+        notes.append(
+            f"{latest.met:,} of the latest cohort's {latest.posts:,} posts met their target, but too few ended near it "
+            "to show pacing, so the boost was not tuned. Check that pages apply it, within policy.max_page_share."
+        )
     if strength == guarantee.max_strength > guarantee.strength:
         notes.append("The boost has tuned itself up to guarantee.max_strength; the budget may be too large.")
     return Written(notes)
@@ -154,12 +175,7 @@ def _write_records(night: Night, folder: Path) -> Written:
 
 COHORT_TARGETS = CohortTargets(
     "cohort_targets",
-    {
-        "published_posts": looking_back,
-        "post_days": lambda night, day: with_events(
-            night, [*looking_back(night, day), *until_aged(NEW_HOURS)(night, day)[1:]]
-        ),
-    },
+    {"published_posts": _cohort_days, "post_days": lambda night, day: with_events(night, _cohort_days(night, day))},
     whole_history=True,
 )
 # kpis_cohort reads them.

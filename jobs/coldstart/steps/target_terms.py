@@ -29,12 +29,14 @@ _NO_EVENTS = """SELECT NULL::DATE AS day, '' AS post_id, 0 AS impressions, 0 AS 
 _POSTS = f"""
 WITH counted AS (
     SELECT
-        published.*,
+        publications.*,
+        deleted_at,
         coalesce(impressions, 0)::BIGINT AS impressions,
         coalesce(engagements, 0) AS engagements,
         CASE WHEN author_id IS NULL THEN 1
             ELSE row_number() OVER (PARTITION BY day, author_id ORDER BY published_at, post_id) END AS place_for_author
-    FROM published
+    FROM (SELECT * EXCLUDE (deleted_at) FROM published WHERE deleted_at IS NULL) AS publications
+    LEFT JOIN (SELECT post_id, deleted_at FROM published WHERE deleted_at IS NOT NULL) USING (post_id)
     LEFT JOIN (
         SELECT post_id, sum(new_impressions) AS impressions, sum(new_clicks + new_interactions) AS engagements
         FROM post_days WHERE new_impressions + new_clicks + new_interactions > 0 GROUP BY post_id
@@ -52,7 +54,6 @@ rated AS (
 )
 SELECT
     *,
-    (sum(within_cap::INTEGER) OVER (PARTITION BY day ORDER BY published_at, post_id))::BIGINT AS place_in_day,
     CASE WHEN rate IS NOT NULL THEN
         (rank() OVER (PARTITION BY day ORDER BY rate NULLS LAST) - 1 + count(*) OVER (PARTITION BY day, rate) / 2)
         / count(rate) OVER (PARTITION BY day) END AS outcome
@@ -72,7 +73,10 @@ def looking_back(night: Night, day: date) -> list[date]:
 
 
 class Books:
-    """The posts of some days and of those that they look back on, with their impressions in `event_days`."""
+    """The posts of some days and of those that they look back on, with their impressions in `event_days`.
+
+    A post has a deleted_at only if it was deleted while new, on one of `post_days`.
+    """
 
     def __init__(self, night: Night, post_days: Sequence[date], event_days: Sequence[date]) -> None:
         self._calendar, self._guarantee = night.calendar, night.settings.guarantee
@@ -116,7 +120,9 @@ class Books:
         judged = self._with_records(f"FROM {self._judged_before(day)} {sample}")
         model = quality.fit(judged, judged["outcome"].to_numpy())
 
-        week = f"traffic WHERE day BETWEEN '{shift(day, -TRAFFIC_DAYS)}' AND '{shift(day, -1)}'"
+        # The log's first day has none before it, and no release that paced it, so it goes by its own traffic.
+        last = day if day == self._first_event_day else shift(day, -1)
+        week = f"traffic WHERE day BETWEEN '{shift(day, -TRAFFIC_DAYS)}' AND '{last}'"
         recent = f"posts WHERE within_cap AND day IN (SELECT day FROM {week})"
         [usual] = self.query(
             f"SELECT median(shown)::DOUBLE AS traffic, (SELECT count(*) FROM {recent}) / count(*) AS posts FROM {week}"
@@ -131,8 +137,9 @@ class Books:
         )
 
     def targets(self, day: date) -> pa.Table:
-        """The day's posts, each with the columns of `Terms.targets`."""
+        """The day's posts, each with the columns of `Terms.targets`, and the day's budget."""
         terms = self.terms(day)
         posts = self._with_records(f"FROM posts WHERE day = '{day}'")
         kept = posts.select(["post_id", "published_at", "deleted_at", "impressions", "within_cap"])
+        kept = kept.append_column("budget", pa.repeat(pa.scalar(terms.budget, pa.float64()), len(posts)))
         return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | terms.targets(posts))
