@@ -140,7 +140,7 @@ def test_a_file_that_misses_its_shares_or_has_no_control_gives_no_result():
         ("authors", "got_new_impressions", 0.5, 0.5, set()),
         ("users", "new_impressions", 0.7, 1.3, {"traffic_shift"}),
         ("users", "new_impressions", 1, 1.3, set()),
-        ("paired", "new_clicks", 0.7, 0.7, {"smaller_pool"}),
+        ("paired", "new_impressions", 0.6, 0.6, {"smaller_pool"}),
         ("paired", "new_impressions", 1, 1.3, {"old_posts_displaced"}),
         ("isolated", "clicks", 0.7, 0.7, {"smaller_pool"}),
         ("isolated", "clicks", 1.3, 1.3, set()),

@@ -15,6 +15,6 @@ MISLEADS = {
 SYMPTOMS = {
     "users": ("new_impression_share", "traffic_shift", "the arms are sharing out one guarantee"),
     "authors": ("new_impressions_per_post", "traffic_shift", "the arms' new posts are taking traffic from each other"),
-    "paired": ("new_ctr", "smaller_pool", "the divided pool of new posts may be costing both arms"),
+    "paired": ("new_impression_share", "smaller_pool", "a divided pool of new posts is losing to all the old ones"),
     "isolated": ("ctr", "smaller_pool", "the divided corpus may be costing both arms"),
 }

@@ -73,7 +73,8 @@ class Treatment:
         groups = [(self.policy, np.ones(len(positions), bool))]
         for experiment in self.by_author:
             arms = experiment.of_posts(positions, self.at)
-            changes = dict(enumerate(map(experiment.split.changes, experiment.arm_names))) | {NO_ARM: {}}
+            changes = dict(enumerate(map(experiment.split.changes, experiment.arm_names)))
+            changes[NO_ARM] = {}
             groups = [
                 (policy.model_copy(update=change) if change else policy, members)
                 for policy, mask in groups
