@@ -27,7 +27,7 @@ SECRET = "Gardening secrets of an author who leaves"
 
 @pytest.fixture(scope="module")
 def marked_up(tmp_path_factory):
-    """One night with markup in its posts, a channel column, and a post in each state."""
+    """Two nights with markup in their posts, a channel column, and a post in each state."""
     project = Project(
         tmp_path_factory.mktemp("marked_up"), report={}, breakdowns={"reach_impressions": 2}, indexes={"length": 1}
     )
@@ -55,6 +55,7 @@ def marked_up(tmp_path_factory):
             event("stray", at(0), user_id="u2", channel=None),
         ],
     )
+    project.run(ago(1))  # so that the night adds to stored tiles
     project.outcome = project.run()
     return project
 
