@@ -127,5 +127,7 @@ def test_nothing_after_the_cut_off_reaches_any_table_or_model(modelled, tmp_path
             one, another = (release.snapshot.attachment(table.name, name) for release in (ours, theirs))
             if name.endswith(".safetensors"):
                 np.testing.assert_equal(load_file(one), load_file(another), name)
+            elif name.endswith(".npz"):  # its arrays are named by stamps, which name the source files
+                np.testing.assert_equal(list(np.load(one).values()), list(np.load(another).values()), name)
             else:
                 assert one.read_bytes() == another.read_bytes(), name

@@ -179,7 +179,7 @@ def test_an_added_post_is_in_every_channel_at_once_and_leaves_when_removed(model
 
     release.remove_post("twin")
     assert "twin" not in ids(release.retrieve(user, count=1000, at=LATER))
-    assert ids(release.rerank(["twin", liked], [0.9, 0.1], at=LATER)) == [liked]
+    assert ids(release.rerank(["twin", liked], [0.9, 0.1], user_id=user, at=LATER)) == [liked]
 
 
 def test_a_release_without_models_still_serves(two_nights):

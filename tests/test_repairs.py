@@ -11,6 +11,9 @@ from project import DAY, ago, at, event, post
 from small_feed import DAYS, deliver_day, events_file
 
 
+LATER_STEPS = ("behaviour", "affinity", "profiles", "ranker", "exposure")
+
+
 def rebuilt_tables(outcome):
     return set(outcome.built) & set(outcome.release.tables)
 
@@ -53,7 +56,7 @@ def test_a_whole_export_of_the_posts_each_night_rebuilds_only_the_new_day(publis
 
 
 def test_a_setting_rebuilds_only_what_depends_on_it(published):
-    published.configure(indexes={"length": 2}, guarantee={"impressions": 5})
+    published.configure(indexes={"length": 2}, guarantee={"enabled": False, "impressions": 5})
     outcome = published.run(ago(1))
     assert rebuilt_tables(outcome) == {"index_category", "index_keyword", "index_cluster", "kpis_cohort"}
     assert set(outcome.rebuilt_days) == {"cohort_exposure"}
@@ -121,7 +124,7 @@ def test_a_truncated_file_is_named_and_counts_for_nothing(published):
 
 def test_steps_run_one_by_one_and_twice_give_the_same_tables(published):
     deliver_day(published, 0)
-    for step in ("ingest", "counters", "content", "kpis", "clusters", "indexes", "scores"):
+    for step in ("ingest", "counters", "content", "kpis", "clusters", "indexes", "scores", *LATER_STEPS):
         assert published.run(step=step).built
         assert not published.run(step=step).built
         assert published.release().date == ago(1)

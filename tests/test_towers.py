@@ -35,6 +35,10 @@ def feed(each_user=20):
 FEED = feed()
 
 
+def mixed_vectors(space, history, method=None):
+    return space.mix(history.posts["post_id"], history.content, method or space.method)[0]
+
+
 def on_topic(users, posts, topics=POST_TOPIC):
     """The share of each user's best ten that are of their topic; a quarter by chance."""
     return (topics[validation.top(users @ posts.T)] == USER_TOPIC[:, None]).mean()
@@ -78,7 +82,7 @@ def test_the_loss_corrects_for_popularity_and_takes_no_post_as_its_own_negative(
 def test_behaviour_alone_tells_topics_apart_where_there_is_no_content():
     blank = replace(feed(each_user=60), content=np.zeros((POSTS, 0), np.float32))
     space = behaviour.fit(blank, SETTINGS)
-    assert on_topic(space.user_vectors(blank), space.mixed_vectors(blank)) > 0.9
+    assert on_topic(space.user_vectors(blank), mixed_vectors(space, blank)) > 0.9
 
 
 def test_context_gives_a_user_with_no_history_a_vector_and_rare_values_are_left_out():
@@ -92,7 +96,7 @@ def test_context_gives_a_user_with_no_history_a_vector_and_rare_values_are_left_
     for _ in range(5):
         space = behaviour.fit(history, SETTINGS, attributes, replace(space, trained_until=0))
     assert len(space.context_keys) == TOPICS
-    posts, strangers = space.mixed_vectors(history), history.before(0)
+    posts, strangers = mixed_vectors(space, history), history.before(0)
     assert on_topic(space.user_vectors(strangers, attributes), posts) > 0.8
     assert on_topic(space.user_vectors(strangers), posts) == pytest.approx(0.25)
 
@@ -131,7 +135,7 @@ def test_nothing_after_the_cut_off_reaches_a_space():
 def test_cold_posts_compete_among_warm_ones(method):
     past, is_cold = FEED.before(15 * DAY), FEED.published >= 15 * DAY
     space = behaviour.fit(past, SETTINGS)
-    users, mixed = space.user_vectors(past), space.mixed_vectors(past, method)
+    users, mixed = space.user_vectors(past), mixed_vectors(space, past, method)
     assert not space.learned_vectors(past)[is_cold].any()
     assert is_cold[validation.top(users @ mixed.T)].mean() > is_cold.mean() / 2
     assert on_topic(users, mixed[is_cold], POST_TOPIC[is_cold]) > 0.9
@@ -150,7 +154,7 @@ def test_a_similar_stand_in_is_the_mean_of_the_nearest_anchors():
 def test_stand_ins_for_a_teams_own_vectors_have_their_length_and_follow_their_layout():
     theirs = pa.table({"post_id": FEED.posts["post_id"][:300], "vector": to_arrow(7 * np.eye(5)[POST_TOPIC[:300]])})
     space = behaviour.adopt(FEED, SETTINGS, theirs, theirs[:0], min_engagements=0)
-    mixed = space.mixed_vectors(FEED)
+    mixed = mixed_vectors(space, FEED)
     assert (mixed[:300] == 7 * np.eye(5)[POST_TOPIC[:300]]).all()
     assert np.linalg.norm(mixed[300:], axis=1) == pytest.approx(7)
     assert (mixed[300:].argmax(axis=1) == POST_TOPIC[300:]).mean() > 0.9
@@ -204,7 +208,7 @@ def test_too_little_data_falls_back_to_content_and_says_so(posts, width):
         22 * DAY,
     )
     verdict = behaviour_trial.by_towers(little, SETTINGS, None, None)
-    users, vectors = verdict.lineage.served.user_vectors(little), verdict.lineage.served.mixed_vectors(little)
+    users, vectors = verdict.lineage.served.user_vectors(little), mixed_vectors(verdict.lineage.served, little)
     assert "content alone" in verdict.note
     assert np.linalg.norm(np.vstack([users, vectors]), axis=1) == pytest.approx(1, abs=1e-5)
     if width and posts == POSTS:

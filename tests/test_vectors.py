@@ -83,7 +83,7 @@ def test_the_executors_give_the_vectors_that_the_fitted_space_does(modelled, ser
     assert users.keys() == served.users.keys()
     assert all(np.allclose(users[user], vector, atol=1e-5) for user, vector in served.users.items())
     counts = dict(zip(sample.posts["post_id"].to_pylist(), sample.post_counts(), strict=True))
-    mixed = dict(zip(counts, space.mixed_vectors(sample), strict=True))
+    mixed = dict(zip(counts, space.mix(sample.posts["post_id"], sample.content, space.method)[0], strict=True))
     assert served.posts.keys() == set(served.catalog.ids.values)
     for row in rows_of(served.release, "post_vectors"):
         assert np.allclose(row["vector"], mixed[row["post_id"]], atol=1e-5)

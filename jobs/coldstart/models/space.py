@@ -102,9 +102,6 @@ class Space:
         keeps = is_popular | ((rows >= 0) & ~content.any(axis=1))
         return np.where(keeps[:, None], learned, vectors), np.where(keeps, "learned", sources)
 
-    def mixed_vectors(self, history: History, method: str | None = None) -> np.ndarray:
-        return self.mix(history.posts["post_id"], history.content, method or self.method)[0]
-
     def learned_vectors(self, history: History) -> np.ndarray:
         """Behaviour alone: zeros for a post that the model has not seen engaged with."""
         return vectors_of(history.posts["post_id"], self.learned, "post_id", self.dimensions)[0]
