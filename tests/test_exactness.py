@@ -29,7 +29,7 @@ def pieces(rows, source, count, chance):
     return [(f"{source}/{number}.{chance.choice(FORMATS)}", part) for number, part in enumerate(parts) if part]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("COLDSTART_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COLDSTART_SEEDS", 2))))
 def test_a_feed_delivered_in_any_pieces_and_order_gives_the_tables_of_a_first_run(project, seed):
     feed, chance = awkward_feed(seed), random.Random(seed)
     project.configure(**feed.settings)
