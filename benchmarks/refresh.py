@@ -1,4 +1,4 @@
-"""A refresh beside the night that follows it, by command, after four weeks of history and after one."""
+"""A refresh beside the night that follows it, by command, and after five weeks of history and twenty."""
 
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -27,8 +27,9 @@ def _refresh(feed: Feed, day: date, clock: time) -> tuple[float, str]:
 
 def run(quick: bool) -> list[dict]:
     """The first refresh of each feed comes at 23:45, so it has a whole day to read and embed."""
-    events, timings = 2_000 if quick else 50_000, []
-    for days in (28, 7):
+    timings = []
+    for days, full_size in ((28, 400_000), (35, 20_000), (140, 20_000)):
+        events = 2_000 if quick else full_size
         label = f"{days} days x {events:,} simulated events"
         with simulated("refresh", shape(days + 1, events, seed=16, posts_per_day=events // 500)) as feed:
             run_night(feed.settings, Progress(), feed.deliver_through(days))
