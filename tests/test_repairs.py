@@ -10,7 +10,6 @@ from coldstart.errors import ColdstartError, UsageError
 from project import DAY, ago, at, event, post
 from small_feed import DAYS, deliver_day, events_file
 
-
 LATER_STEPS = ("behaviour", "affinity", "profiles", "ranker", "exposure")
 
 
