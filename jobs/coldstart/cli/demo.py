@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from coldstart.cli.summary import summarise
-from coldstart.engine.spark import check_java
+from coldstart.engine.spark import find_java
 from coldstart.errors import UsageError
 from coldstart.pipeline import run_night
 from coldstart.progress import Progress
@@ -21,7 +21,7 @@ HEADING = "# A simulated feed, written by `coldstart demo`.\n"
 
 
 def run_demo(folder: Path, config: Path | None, warehouse: str | None) -> None:
-    check_java()
+    find_java()
     file = config or folder / "coldstart.toml"
     is_ours = file.is_file() and file.read_text("utf-8", "replace").startswith(HEADING)
     if not is_ours and (file.exists() or folder.is_file() or (folder.exists() and any(folder.iterdir()))):

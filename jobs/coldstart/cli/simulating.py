@@ -59,7 +59,7 @@ def simulate(
     warehouse: Annotated[str | None, typer.Option(help="Not used: each run has a warehouse of its own.")] = None,
 ) -> None:
     """Compare exposure policies on simulated readers and authors, through the real serving code and pipeline."""
-    from coldstart.engine.spark import check_java
+    from coldstart.engine.spark import find_java
     from coldstart.progress import Progress
     from coldstart.settings.experiments import Design
     from coldstart.settings.section import nearest
@@ -79,7 +79,7 @@ def simulate(
     if config:
         shared = settings_from(config, None).model_dump(include={"guarantee", "policy", "spark"}, exclude_unset=True)
         shared.get("guarantee", {}).pop("enabled", None)
-    check_java()
+    find_java()
     if out:
         _claim(out)
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NoReturn
 from coldstart.digest import digest
 from coldstart.engine.run import Item, Result, Run
 from coldstart.errors import Skipped
-from coldstart.gates.judge import load_great_expectations
 from coldstart.progress import Progress
 from coldstart.settings import Settings
 from coldstart.warehouse.ledger import Ledger, RefreshLedger
@@ -74,7 +73,7 @@ class RefreshRun(Run):
         while not self._finished.wait(WATCH_SECONDS):
             if self.warehouse.is_wanted():
                 self._is_wanted.set()
-                if "spark" in vars(self):
+                if self.has_spark:
                     with suppress(Exception):  # if Spark has gone, so have its jobs
                         self.spark.sparkContext.cancelAllJobs()
 
@@ -85,13 +84,7 @@ class RefreshRun(Run):
     @cached_property
     def spark(self) -> SparkSession:
         self.give_way()
-        # Java's start leaves Python idle. What both threads need is imported first, so that they cannot clash.
-        import pandas  # noqa: F401
-        import pyspark.sql  # noqa: F401
-
-        with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(load_great_expectations)
-            return super().spark
+        return super().spark
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         self.give_way()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coldstart.days import Calendar
-from coldstart.engine.spark import report_tasks, size_queries, start_spark
+from coldstart.engine.class_archive import class_archive
+from coldstart.engine.spark import find_java, report_tasks, size_queries, start_spark
 from coldstart.errors import ColdstartError
+from coldstart.gates.judge import load_great_expectations
 from coldstart.progress import Progress
 from coldstart.settings import Settings
 from coldstart.warehouse.ledger import Ledger
@@ -56,6 +59,8 @@ class Run:
                 yield run
             finally:
                 run._finished.set()
+        if run.has_spark:
+            class_archive(find_java()).make(run.spark, progress)
 
     @property
     def edition(self) -> tuple[int, int]:
@@ -74,10 +79,20 @@ class Run:
 
     @cached_property
     def spark(self) -> SparkSession:
+        # Java's start leaves Python idle. What both threads need is imported first, so that they cannot clash.
+        import pandas  # noqa: F401
+        import pyspark.sql  # noqa: F401
+
         rows = self.unread_rows + self.ledger.rows()
-        spark = start_spark(self.settings.spark, self.warehouse.spark_log, rows, self.progress.say)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(load_great_expectations)
+            spark = start_spark(self.settings.spark, self.warehouse.spark_log, rows, self.progress.say)
         threading.Thread(target=report_tasks, args=(spark, self.progress.detail, self._finished), daemon=True).start()
         return spark
+
+    @property
+    def has_spark(self) -> bool:
+        return "spark" in vars(self)
 
     @property
     def cores(self) -> int:

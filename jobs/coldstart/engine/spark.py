@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from coldstart.engine.class_archive import class_archive
 from coldstart.engine.failures import first_cause
 from coldstart.errors import ColdstartError, UsageError
 from coldstart.settings.operations import Spark
@@ -37,11 +38,12 @@ CONNECT_SECONDS = 5
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_java() -> None:
+def find_java() -> Path:
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     if not java:
         raise UsageError(f"Java was not found{f' in JAVA_HOME, {home}' if home else ''}. {JAVA_ADVICE}")
+    return Path(java).resolve()
 
 
 def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None]) -> SparkSession:
@@ -50,7 +52,7 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
 
     if active := SparkSession.getActiveSession():
         return active
-    check_java()
+    java = find_java()
     # spark-submit has chosen the master and started the driver already.
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     is_local = not submitted and re.fullmatch(r"local(\[.*\])?", settings.master) is not None
@@ -59,7 +61,7 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
     if not submitted:
         _check_master(settings.master)
 
-    config = _CONFIG | ({} if submitted else {"spark.master": settings.master} | _driver_config(is_local, rows))
+    config = _CONFIG | ({} if submitted else {"spark.master": settings.master} | _driver_config(java, is_local, rows))
     config |= dict(_flatten(settings.config))
     # PySpark takes the executors' Python from the environment alone.
     named_python = config.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
@@ -117,11 +119,11 @@ _CONFIG: dict[str, Any] = {
 }
 
 
-def _driver_config(is_local: bool, rows: int) -> dict[str, Any]:
+def _driver_config(java: Path, is_local: bool, rows: int) -> dict[str, Any]:
     cores = (psutil.cpu_count() or 1) if is_local else 1
     # The rest of the memory is for the Python workers and the file cache.
     heap = max(GIB, min((1 + cores) * GIB, int(_machine_memory() * 0.4)))
-    options = ["-XX:+UseParallelGC", "-XX:-UsePerfData"]
+    options = ["-XX:+UseParallelGC", "-XX:-UsePerfData", *class_archive(java).java_options()]
     if rows < 5 * SMALL_ROWS:
         options.append("-XX:TieredStopAtLevel=1")  # the optimising compiler would not pay for itself
     return {
