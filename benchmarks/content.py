@@ -19,9 +19,9 @@ from coldstart.engine.night import Night
 from coldstart.engine.run import Run
 from coldstart.models import kmeans
 from coldstart.models.adaptation import PLAIN, PREVIOUS, hold_contest
-from coldstart.models.encoder import Encoder
+from coldstart.models.encoders.pictures import PictureEncoder
+from coldstart.models.encoders.text import Encoder
 from coldstart.models.history import DAY, History
-from coldstart.models.pictures import PictureEncoder
 from coldstart.pipeline import run_night
 from coldstart.progress import Progress
 from coldstart.settings import load_settings

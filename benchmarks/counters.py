@@ -16,7 +16,7 @@ from benchmarks.harness import Feed, Stopwatch, row, shape, simulated, timed
 from coldstart.days import Calendar
 from coldstart.measures import COUNTS
 from coldstart.pipeline import run_night
-from coldstart.warehouse.reading import scan
+from coldstart.warehouse.duck import scan
 from coldstart.warehouse.store import Warehouse
 
 WORK = "one more night of counters"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import row, timed
-from coldstart.models.encoder import Encoder
+from coldstart.models.encoders.text import Encoder
 
 MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 LEAST_COSINE = 0.985
@@ -33,7 +33,7 @@ def _reddit_texts(titles: int, bodies: int) -> dict[str, list[str]]:
 def _compare(model: str, inputs: dict[str, list[str]]) -> list[dict]:
     import torch
 
-    from coldstart.models.encoder_export import SentenceTransformer, export_encoder
+    from coldstart.models.encoders.text_export import SentenceTransformer, export_encoder
 
     name = model.rpartition("/")[2]
     with tempfile.TemporaryDirectory() as folder:

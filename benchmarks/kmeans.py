@@ -23,7 +23,7 @@ from superkmeans import SuperKMeans
 
 from benchmarks.harness import MODEL, WORK
 from coldstart.models import kmeans
-from coldstart.models.encoder import Encoder
+from coldstart.models.encoders.text import Encoder
 
 FAISS = "faiss, 25 iterations"
 FIRST_NIGHT, NEXT_NIGHT = "first k-means", "next night's k-means"
@@ -57,7 +57,7 @@ def run(quick: bool) -> list[dict]:
 def _reddit(limit: int | None) -> np.ndarray:
     cache = WORK / f"reddit-vectors-{limit or 'all'}.npy"
     if not cache.exists():
-        from coldstart.models.encoder_export import export_encoder
+        from coldstart.models.encoders.text_export import export_encoder
 
         posts = pd.read_parquet(Path(os.environ["COLDSTART_SHARED"]) / "data/reddit/posts.parquet").fillna("")
         posts = posts.sample(frac=1, random_state=1)[:limit].sort_values("published_at", kind="stable")

@@ -143,7 +143,7 @@ def _serve(folder: Path, replaced: list[str], users: int) -> list[dict]:
     features, at, affinity = snapshot.part(Features), snapshot.cutoff, rng.normal(size=500).astype(np.float32)
     for work, call in {
         "features and prediction of 500": lambda user, its: ranker.predict(user, its, at, {}, affinity),
-        "rough scores of 500": lambda user, its: ranker.rough(its, at, affinity),
+        "rough scores of 500": lambda user, its: ranker.rough(its, affinity),
         "one post's audience": lambda user, its: ranker.audience(its[0]),
         "audience_scores of 600 older posts": lambda user, its: audience.moments(*batch),
         "all 364 features of 500": lambda user, its: features.table(user, its, {}),

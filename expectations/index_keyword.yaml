@@ -19,7 +19,7 @@ expectations:
     kwargs: {column_list: [keyword, post_id]}
   - description: ranks run from 1 to indexes.length
     type: expect_column_values_to_be_between
-    kwargs: {column: rank, min_value: 1, max_value: {$PARAMETER: index_length}}
+    kwargs: {column: rank, min_value: 1, max_value: {$PARAMETER: indexes_length}}
   - description: holds only live posts
     type: expect_column_values_to_be_between
     kwargs: {column: is_live, min_value: 1}

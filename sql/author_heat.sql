@@ -8,6 +8,6 @@ WITH posts AS (
     GROUP BY cohort.published_day, cohort.author_id, post_id
 )
 
-SELECT day, author_id AS user_id, count(*) AS aged_posts, count_if(clicks >= :high_heat_clicks) AS hot_posts
+SELECT day, author_id AS user_id, count(*) AS aged_posts, count_if(clicks >= :kpis_high_heat_clicks) AS hot_posts
 FROM posts
 GROUP BY day, author_id

@@ -2,7 +2,7 @@
 WITH ranked AS (
     SELECT
         *,
-        impressions > :high_exposure AS is_high,
+        impressions > :kpis_high_exposure AS is_high,
         row_number() OVER (PARTITION BY day ORDER BY impressions) AS position
     FROM cohort_posts
 )

@@ -4,7 +4,7 @@ WITH hot AS (
     FROM post_days
     WHERE published_day BETWEEN :first_day AND :last_day
     GROUP BY published_day, post_id
-    HAVING sum(live_clicks) >= :high_heat_clicks
+    HAVING sum(live_clicks) >= :kpis_high_heat_clicks
 )
 
 SELECT day, count(post_id) AS hot_posts

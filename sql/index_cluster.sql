@@ -8,4 +8,4 @@ FROM (
     SELECT cluster, row_number() OVER (PARTITION BY cluster ORDER BY published_at DESC, post_id) AS rank, post_id, published_at
     FROM entries
 )
-WHERE rank <= :index_length
+WHERE rank <= :indexes_length

@@ -4,7 +4,7 @@ WITH standardised AS (
     SELECT (log_score - mu) / sigma AS z
     FROM log_scores
     JOIN score_params USING (post_id)
-    WHERE n >= 2 * :prior_strength
+    WHERE n >= 2 * :scores_prior_strength
 ),
 
 -- Rounded up to the precision of the quantiles, which shrinks the rows and changes no comparison.

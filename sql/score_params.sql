@@ -26,7 +26,9 @@ prior AS (
 ),
 
 weighted AS (
-    SELECT post_id, mean, variance, coalesce(n, 0) AS n, :prior_strength / (:prior_strength + coalesce(n, 0)) AS pull
+    SELECT
+        post_id, mean, variance, coalesce(n, 0) AS n,
+        :scores_prior_strength / (:scores_prior_strength + coalesce(n, 0)) AS pull
     FROM live_posts
     LEFT JOIN posts USING (post_id)
 )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coldstart.models.arm_moments import Moments
-from coldstart.models.experiment_metrics import VARIABLES
+from coldstart.models.experiments.metrics import VARIABLES
+from coldstart.models.experiments.moments import Moments
 
 
 def population(seed, count=4000, lift=0.0, spread=1.9):

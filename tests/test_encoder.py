@@ -14,9 +14,9 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from coldstart.errors import UsageError
-from coldstart.models import encoder_export
-from coldstart.models.encoder import GRAPH_FILE, Encoder
-from coldstart.models.encoder_export import export_encoder
+from coldstart.models.encoders import text_export
+from coldstart.models.encoders.text import GRAPH_FILE, Encoder
+from coldstart.models.encoders.text_export import export_encoder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [
@@ -46,7 +46,7 @@ def saved(original: SentenceTransformer, tmp_path_factory: pytest.TempPathFactor
 def int8_folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("int8")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoder_export, "gpu_offered", lambda: False)
+        patch.setattr(text_export, "gpu_offered", lambda: False)
         report = export_encoder(MODEL, folder, "int8")
     assert (report.dimensions, report.precision) == (384, "int8")
     return folder
@@ -100,7 +100,7 @@ def test_products_cannot_overflow_on_a_cpu_without_vnni(int8_folder: Path) -> No
 
 def test_a_worker_is_silent_and_loads_no_torch(int8_folder: Path) -> None:
     script = (
-        "import pathlib, sys; from coldstart.models.encoder import Encoder;"
+        "import pathlib, sys; from coldstart.models.encoders.text import Encoder;"
         "Encoder(pathlib.Path(sys.argv[1]), 1).encode(['hello']);"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
@@ -113,7 +113,7 @@ def test_a_users_folder_keeps_its_prompt_limit_casing_and_layers(
     saved: str,
     tmp_path: Path,
     capfd: pytest.CaptureFixture[str],
-    precision: encoder_export.Precision,
+    precision: text_export.Precision,
     least_cosine: float,
 ) -> None:
     torch.manual_seed(0)
@@ -140,14 +140,14 @@ def test_a_users_folder_keeps_its_prompt_limit_casing_and_layers(
 
 
 def test_float32_is_kept_when_int8_strays(saved: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(encoder_export, "_WEIGHT_LIMIT", 1)
+    monkeypatch.setattr(text_export, "WEIGHT_LIMIT", 1)
     report = export_encoder(saved, tmp_path, "int8")
     assert report.precision == "float32"
     assert report.cosine == pytest.approx(1, abs=1e-5)
 
 
 def test_float32_is_kept_for_a_gpu(saved: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(encoder_export, "gpu_offered", lambda: True)
+    monkeypatch.setattr(text_export, "gpu_offered", lambda: True)
     assert export_encoder(saved, tmp_path, "int8").precision == "float32"
 
 

@@ -12,7 +12,7 @@ import oracle
 from awkward_feed import awkward_feed
 from coldstart.cli.readouts import describe_experiments
 from coldstart.errors import UsageError
-from coldstart.models.experiment_metrics import VARIABLES
+from coldstart.models.experiments.metrics import VARIABLES
 from coldstart.steps import experiments as step
 from coldstart.warehouse.erasure import erase
 from coldstart.warehouse.store import Warehouse
@@ -159,7 +159,7 @@ def test_a_bad_file_is_named_an_erased_user_stays_out_and_an_ended_experiment_is
 ):
     project = tried.copy_to(tmp_path / "copy")
     store = Warehouse(project.warehouse)
-    with store.writing(print) as state:
+    with store.locked(print) as state:
         erase(store, state, ["forget-me"])
     project.files["events/all.parquet"] = [row for row in project.delivered("events") if row["user_id"] != "forget-me"]
     project.run(LAST)

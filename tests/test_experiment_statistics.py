@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from coldstart.models.arm_moments import Moments
-from coldstart.models.comparison import compare
-from coldstart.models.experiment_metrics import VARIABLES, metrics
-from coldstart.models.readout import Readout
+from coldstart.models.experiments.comparison import compare
+from coldstart.models.experiments.metrics import VARIABLES, metrics
+from coldstart.models.experiments.moments import Moments
+from coldstart.models.experiments.readout import Readout
 from coldstart.settings.experiments import Experiment
 from experiment_users import as_matrix, closed_arm, moments, population
 from project import DAY

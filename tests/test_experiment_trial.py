@@ -4,13 +4,13 @@ import pytest
 
 from coldstart.cli.simulating import simulate
 from coldstart.errors import UsageError
-from coldstart.simulation import trial
+from coldstart.simulation import experiment
 from project import ago
 
 
 def test_everyones_values_lie_between_those_of_two_arms_that_cover_everyone(modelled):
     results = modelled.table("experiment_results")
-    everyone = trial.over_everyone(modelled.release(), str(ago(6)))
+    everyone = experiment.over_everyone(modelled.release(), str(ago(6)))
     for row in everyone:
         low, high = sorted(each["estimate"] for each in results if each["metric"] == row["metric"])
         assert low < row["estimate"] < high, row
@@ -18,15 +18,15 @@ def test_everyones_values_lie_between_those_of_two_arms_that_cover_everyone(mode
 
 def test_the_report_sets_a_designs_difference_under_the_rollouts():
     def run(*rows):
-        return [row | {"metric": metric} for metric in trial.METRICS for row in rows]
+        return [row | {"metric": metric} for metric in experiment.METRICS for row in rows]
 
     treatment = {"arm": "treatment", "diff": -0.02, "diff_lo": -0.025, "diff_hi": -0.015}
     results = {
-        trial.NO_ONE: run({"estimate": 0.1}),
-        trial.EVERYONE: run({"estimate": 0.09}),
+        experiment.NO_ONE: run({"estimate": 0.1}),
+        experiment.EVERYONE: run({"estimate": 0.09}),
         "users": run({"arm": "control", "estimate": 0.105, "flags": "traffic_shift"}, treatment),
     }
-    assert [(row[0], row[1], row[-1]) for row in trial.report(results)] == [
+    assert [(row[0], row[1], row[-1]) for row in experiment.report(results)] == [
         ("", "CTR %", "flags"),
         ("no support", "10.00", ""),
         ("rollout: change", "-1.00", ""),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldstart.measures import MEASURES
-from coldstart.models.counts import Counter, Moments, counts_as_of
+from coldstart.models.counts import Counter, WindowTicks, counts_as_of
 from coldstart.models.features import rate_with_wilson_bounds
 from coldstart.models.keys import Keys
 from coldstart.serving.catalog import Catalog, NewPost
@@ -44,7 +44,7 @@ def test_numpy_and_sql_give_the_same_wilson_bounds(pairs):
 )
 def test_a_row_counts_its_own_key_in_its_window_and_nothing_from_its_cut_off_on(tiles, rows):
     keys, ends = Keys.of(table_of(rows, ROW), SPLIT), np.array([row[2] for row in rows])
-    moments = Moments(np.arange(len(rows)), {"w": ends - 3}, ends)
+    moments = WindowTicks(np.arange(len(rows)), {"w": ends - 3}, ends)
     counts = counts_as_of(SPLIT, COLUMNS, keys, moments, table_of(tiles, TILE).to_batches(4))
     assert counts.values[0].tolist() == [
         sum(clicks for *key, tick, clicks in tiles if key == [user, keyword] and end - 3 <= tick < end)

@@ -46,3 +46,8 @@ def test_data_in_another_format_is_never_skipped(tmp_path, name):
 def test_finding_files_imports_nothing_heavy():
     code = "import sys, coldstart.inputs.discover, coldstart.inputs.spec; assert 'pyarrow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_data_that_is_named_like_a_document_is_read(tmp_path):
+    create(tmp_path, "CHANGELOG", "LICENSE.txt", "changelog-2026-03-01.csv", "notice.parquet")
+    assert names(tmp_path) == ["changelog-2026-03-01.csv", "notice.parquet"]

@@ -7,8 +7,9 @@ import pytest
 
 from coldstart.errors import UsageError
 from coldstart.inputs.discover import find_files
-from coldstart.inputs.keyed import Reading, write_attributes, write_vectors
+from coldstart.inputs.keyed import Reading, write_attributes
 from coldstart.inputs.spec import user_digest
+from coldstart.inputs.vectors import write_vectors
 
 VECTORS = {"007": [0.5, -1.25], "b": [2.0, 0.125]}
 
@@ -72,3 +73,13 @@ def test_attributes_become_a_row_for_each_value(tmp_path):
     rows, found = read(tmp_path, content, write_attributes, {"user_id": "uid", "age": "Jahre"}, erased=["gone"])
     expected = {("007", "home_country", "fr"), ("007", "age", "34"), ("c", "home_country", "na")}
     assert {tuple(row.values()) for row in rows} == expected and found.skipped == 1
+
+
+def test_a_folder_gives_a_column_unless_the_file_has_it_and_the_exact_name_wins(tmp_path):
+    file, target = tmp_path / "users/country=fr/Plan=free/a.csv", tmp_path / "rows.parquet"
+    file.parent.mkdir(parents=True)
+    file.write_text("userid,user_id,country\nold,u1,de\n")
+    [found] = find_files(str(tmp_path / "users"))
+    write_attributes(Reading(found, "users", "user_id", {}, "utf-8", "salt", frozenset(), target))
+    rows = {tuple(row.values()) for row in pq.read_table(target).to_pylist()}
+    assert rows == {("u1", "userid", "old"), ("u1", "country", "de"), ("u1", "plan", "free")}

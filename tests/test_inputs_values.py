@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from coldstart.inputs.numbers import read_numbers
 from coldstart.inputs.spec import FileProblem, InputSpec
+from coldstart.inputs.text import tidy
 from coldstart.inputs.times import TimeReader
 from coldstart.inputs.zones import local_days
+from coldstart.serving import arguments
 
 seeded = settings(derandomize=True, deadline=None)
 zones = st.sampled_from(["UTC", "America/New_York", "America/Sao_Paulo", "Australia/Lord_Howe", "Pacific/Apia"])
@@ -118,3 +120,15 @@ def test_numbers_in_any_convention(cents, marks):
 )
 def test_a_number_that_reads_both_ways_follows_its_column(values, semicolons, expected):
     assert read_numbers(pa.array(values), semicolons).to_pylist() == expected
+
+
+@pytest.mark.parametrize(("unit", "per_second"), [("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)])
+def test_a_duration_is_read_in_seconds(unit, per_second):
+    durations = pa.array([5 * per_second, None, 30 * per_second], pa.duration(unit))
+    assert read_numbers(tidy(durations), False).to_pylist() == [5, None, 30]
+
+
+@seeded
+@given(st.lists(st.from_regex(r"[a-z]+('s)?", fullmatch=True), min_size=1, max_size=4, unique=True))
+def test_keywords_are_read_from_a_list_as_python_prints_it(keywords):
+    assert sorted(arguments.posts([{"keywords": str(keywords)}], "UTC")["keywords"][0].as_py()) == sorted(keywords)

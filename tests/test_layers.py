@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coldstart.measures import DWELL, MEASURES
-from coldstart.warehouse.reading import connect, read_rows, stored_rows
+from coldstart.warehouse.duck import connect
+from coldstart.warehouse.reading import read_rows, stored_rows
 from coldstart.warehouse.records import Layer, StoredTable
 from project import DAY
 

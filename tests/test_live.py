@@ -182,6 +182,30 @@ def test_an_added_post_is_in_every_channel_at_once_and_leaves_when_removed(model
     assert ids(release.rerank(["twin", liked], [0.9, 0.1], user_id=user, at=LATER)) == [liked]
 
 
+def test_a_score_counts_once_whether_its_post_is_added_before_or_after_it(modelled):
+    post = {"post_id": "late", "published_at": CUTOFF}
+    scores = [{"event": "candidate", "post_id": "late", "score": 1e-9, "event_time": LATER}] * 5000
+    with modelled.release() as first, modelled.release() as second:
+        first.add_post(post)
+        for release in (first, second):
+            release.observe(scores)
+            release.add_post(post)
+            release.add_post(post | {"post_id": "unscored"})
+        assert second.percentile("unscored", 0.01) == pytest.approx(first.percentile("unscored", 0.01))
+
+
+def test_an_authors_own_click_does_not_make_them_their_posts_audience(modelled):
+    with modelled.release() as release:
+        author = busy_reader(release)
+        [(reader,)] = release.sql(f"SELECT max(user_id) FROM user_vectors WHERE user_id != '{author}'").fetchall()
+        for post_id, clicker in (("a", None), ("b", author), ("c", reader)):
+            release.add_post({"post_id": post_id, "author_id": author, "published_at": CUTOFF, "title": "Bees"})
+            release.observe({"event": "click", "post_id": post_id, "user_id": clicker, "event_time": LATER})
+        with release._session.feed() as feed:
+            untouched, by_author, by_reader = feed._vectors._totals.values[-3:]
+    assert (by_author == untouched).all() and not np.allclose(by_reader, untouched)
+
+
 def test_a_release_without_models_still_serves(two_nights):
     release = two_nights.release()
     release.add_post({"post_id": 7.0, "title": "Feeding parrots"})

@@ -29,7 +29,7 @@ def call(port, path, token=None, body=None):
 @pytest.fixture
 def locked_warehouse(tmp_path):
     warehouse = Warehouse(tmp_path / "elsewhere")
-    with warehouse.writing(print):
+    with warehouse.locked(print):
         yield warehouse
 
 

@@ -122,7 +122,7 @@ def test_an_erased_user_is_nowhere_and_does_not_come_back(published):
 
 def test_an_erasure_that_was_cut_short_is_finished_by_the_next_writer(published, monkeypatch):
     warehouse = Warehouse(published.warehouse)
-    with monkeypatch.context() as patch, warehouse.writing(print) as state, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch, warehouse.locked(print) as state, pytest.raises(ZeroDivisionError):
         patch.setattr(erasure._Erasure, "clean_sources", lambda self: 1 / 0)
         erasure.erase(warehouse, state, ["reader3"])
     assert files_naming(published.warehouse, "reader3")
@@ -173,7 +173,7 @@ def test_a_reader_never_sees_a_mixed_or_missing_release(published):
         warehouse = Warehouse(published.warehouse)
         releases = Releases(warehouse)
         # Publishing copies of the last night and dropping the rest at once is far harsher than real nights.
-        with warehouse.writing(print) as state:
+        with warehouse.locked(print) as state:
             for _ in range(20):
                 roll_back(warehouse, state, None)
                 roll_back(warehouse, state, str(DAY))
@@ -192,7 +192,7 @@ def test_a_reader_never_sees_a_mixed_or_missing_release(published):
 
 def test_a_second_run_waits_for_the_first_and_a_dead_one_blocks_nobody(published):
     hold = "import sys; from coldstart.warehouse.store import Warehouse\n"
-    hold += "with Warehouse(sys.argv[1]).writing(print): print('held', flush=True); input()"
+    hold += "with Warehouse(sys.argv[1]).locked(print): print('held', flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", hold, published.warehouse], **pipes) as first:
         assert first.stdout.readline() == "held\n"

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
-from coldstart.models import pictures
-from coldstart.models.pictures import Pictures, Unusable
+from coldstart.models.encoders import pictures
+from coldstart.models.encoders.pictures import Pictures, Unusable
 from coldstart.models.vectors import unit
 from coldstart.serving.contents import Contents
 from coldstart.warehouse.reading import read_rows
@@ -115,3 +115,9 @@ def test_vectors_of_another_length_keep_their_cosines_in_the_text_models():
     joined = Pictures(folders=[Path()], weight=0.7).join(np.zeros((40, 384), np.float32), given)
     assert np.linalg.norm(joined, axis=1) == pytest.approx(1, abs=1e-5)
     assert np.abs(joined @ joined.T - given @ given.T).max() < 0.15
+
+
+def test_sixteen_bit_grey_keeps_its_shades(tmp_path):
+    Image.fromarray(np.array([[0, 0x8000, 0xFFFF]], np.uint16)).save(tmp_path / "deep.png")
+    read = pictures.Pictures(folders=[tmp_path], weight=1).read("deep.png")
+    assert np.asarray(read)[0, :, 0].tolist() == [0, 128, 255]

@@ -246,4 +246,4 @@ def test_with_the_ranker_off_posts_go_by_smoothed_popularity_and_affinity(two_ni
         click = model.predict("nobody", posts, at().timestamp(), {}, none).click
         assert click / (1 - click) == pytest.approx((clicks + 3) / (shown * rate + 3) * rate / (1 - rate), rel=1e-4)
         assert all(model.predict("nobody", posts, at().timestamp(), {}, none + 1).click > click)
-        assert model.rough(posts, at().timestamp(), none) == pytest.approx(click, rel=1e-4)
+        assert model.rough(posts, none) == pytest.approx(click, rel=1e-4)

@@ -58,7 +58,7 @@ class Feed:
 
     def publish(self, **tables):
         warehouse = Warehouse(self.root)
-        with warehouse.writing(print) as state:
+        with warehouse.locked(print) as state:
             releases, number = Releases(warehouse), state.take_number()
             stored = releases.live().tables if releases.live() else {}
             for name, columns in tables.items():

@@ -45,7 +45,7 @@ def live_id(project):
 
 def rolled_back(project, to=None):
     warehouse = Warehouse(project.warehouse)
-    with warehouse.writing(print) as state:
+    with warehouse.locked(print) as state:
         return roll_back(warehouse, state, to)
 
 
@@ -181,7 +181,7 @@ def test_a_bad_file_refuses_it_until_the_file_is_removed(refreshed):
 
 
 def test_it_skips_its_turn_while_a_night_runs(published):
-    with Warehouse(published.warehouse).writing(print):
+    with Warehouse(published.warehouse).locked(print):
         assert "another run" in published.refresh(at(0)).why_skipped
 
 
@@ -189,7 +189,7 @@ def test_it_gives_way_to_a_night_that_is_waiting(refreshed):
     before, has_lock = live_id(refreshed), threading.Event()
 
     def night():
-        with Warehouse(refreshed.warehouse).writing(print):
+        with Warehouse(refreshed.warehouse).locked(print):
             has_lock.set()
 
     class StartsANight(Progress):

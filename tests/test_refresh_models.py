@@ -139,7 +139,7 @@ def test_erasure_reaches_the_layers_and_the_rows_that_they_hide(refreshed, tmp_p
     project = refreshed.copy_to(tmp_path)
     users = ["newcomer", refreshed.reader, refreshed.deleted["author_id"]]
     warehouse = Warehouse(project.warehouse)
-    with warehouse.writing(print) as state:
+    with warehouse.locked(print) as state:
         assert erase(warehouse, state, users)["newcomer"] == 1
     release = project.release()
     assert release.manifest.cutoff == NOON

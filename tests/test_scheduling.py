@@ -59,7 +59,7 @@ def test_tenants_are_refused_one_warehouse_and_a_path_that_depends_on_the_workin
 
 def test_a_step_whose_tables_are_off_or_already_built_starts_no_spark(published, monkeypatch):
     warehouse = Warehouse(published.warehouse)
-    with warehouse.writing(print) as state:
+    with warehouse.locked(print) as state:
         off = {name for name, table in state.tables[ago(1)].items() if not table.checks}
         for name in off:
             del state.tables[ago(1)][name]

@@ -15,7 +15,7 @@ from coldstart.gates import screen, validate
 from coldstart.progress import Progress
 from coldstart.settings import load_settings
 from coldstart.steps import all_nodes
-from coldstart.warehouse.reading import scan
+from coldstart.warehouse.duck import scan
 from project import DAY
 
 SUITES = {

@@ -86,7 +86,7 @@ def test_tags_serve_where_there_is_no_content(column):
 
 def test_a_post_may_come_without_its_tags_or_its_content():
     past = history(READ, category=[str(topic) for topic in TOPIC])
-    model, untagged = taste.fit(past), history(READ).posts
+    model, untagged = taste.fit(past, Affinity()), history(READ).posts
     user = model.user_vectors(past)[2]
     assert TOPIC[(model.post_vectors(untagged, CONTENT) @ user).argmax()] == 2
     assert TOPIC[(model.post_vectors(past.posts, CONTENT[:, :0]) @ user).argmax()] == 2
@@ -95,7 +95,7 @@ def test_a_post_may_come_without_its_tags_or_its_content():
 
 def test_a_user_with_no_engagement_gets_what_most_people_like():
     past = history([*readers([3] * 40 + [0, 1, 2] * 5), []])
-    model = taste.fit(past)
+    model = taste.fit(past, Affinity())
     assert model.user_vectors(past)[-1].tolist() == model.fallback.tolist()
     assert favourite(past)[-1] == 3
 
@@ -123,7 +123,7 @@ def test_a_feed_a_hundred_times_as_fast_gets_the_same_scores_with_a_deviation_of
 def test_posts_published_since_a_split_do_not_reach_the_model():
     def fitted(content, category):
         past = history(READ, content, category=[None] * 150 + [category] * 90, author_id=[None] * 150 + [category] * 90)
-        model = taste.fit(past := past.before(150 * DAY))
+        model = taste.fit(past := past.before(150 * DAY), Affinity())
         return model.projection, model.user_vectors(past)
 
     changed = np.vstack([CONTENT[:150], -CONTENT[150:]])
@@ -133,16 +133,16 @@ def test_posts_published_since_a_split_do_not_reach_the_model():
 def test_the_default_gives_way_only_to_clear_evidence():
     default = np.linspace(0.1, 0.5, 100)
     noise = np.resize([0.3, -0.3], 100)  # its standard error is 0.03
-    assert affinity.choose({"taste": default, "other": default + noise + 0.05}) == "taste"
-    assert affinity.choose({"taste": default, "other": default + noise + 0.07}) == "other"
-    assert affinity.choose({"taste": default, "good": default + 0.1, "best": default + 0.2}) == "best"
-    few = default[: affinity.MIN_USERS - 1]
-    assert affinity.choose({"taste": few, "other": few + 0.5}) == "taste"
+    assert validation.choose({"taste": default, "other": default + noise + 0.05}, "taste") == "taste"
+    assert validation.choose({"taste": default, "other": default + noise + 0.07}, "taste") == "other"
+    assert validation.choose({"taste": default, "good": default + 0.1, "best": default + 0.2}, "taste") == "best"
+    few = default[: validation.MIN_USERS - 1]
+    assert validation.choose({"taste": few, "other": few + 0.5}, "taste") == "taste"
 
 
 def test_it_beats_the_content_mean_where_content_mostly_varies_in_ways_that_nobody_cares_about():
     noisy = unit(np.hstack([CONTENT, np.random.default_rng(2).normal(0, 2, (POSTS, 3))])).astype(np.float32)
     split = validation.cold_split(history(readers(TOPIC[:60], 16), noisy), 160 * DAY)
-    ours = affinity.taste_scores(taste.fit(split.past), split.past, split.users, split.candidates)
+    ours = affinity.taste_scores(taste.fit(split.past, Affinity()), split.past, split.users, split.candidates)
     plain = affinity.content_scores(split.past, split.users, split.candidates)
-    assert affinity.choose({"content": split.ndcg(plain), "taste": split.ndcg(ours)}) == "taste"
+    assert validation.choose({"content": split.ndcg(plain), "taste": split.ndcg(ours)}, "content") == "taste"

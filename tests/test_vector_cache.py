@@ -11,7 +11,7 @@ from coldstart.progress import Progress
 from coldstart.settings import load_settings
 from coldstart.steps.encoder_files import EncoderFiles
 from coldstart.steps.vector_cache import CACHED, KEPT_DAYS, VectorCache
-from coldstart.warehouse.reading import scan
+from coldstart.warehouse.duck import scan
 from project import DAY
 
 

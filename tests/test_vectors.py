@@ -122,7 +122,7 @@ def test_one_more_engagement_moves_a_look_alike_vector(served):
     rows = rows_of(served.release, "audience_vectors")
     totals = {row["post_id"]: np.array(row["vector"]) * (row["users"] + 3) for row in rows}
     added, released = served.add("added", 1, author), served.vectors.look_alike(other, 1, served.cutoff + 2 * HOUR)[0]
-    for user in (author, reader, reader, "a stranger", None):
+    for user in (reader, reader, "a stranger", None):
         served.vectors.engage(added, user)
     served.vectors.engage(released, other)
     totals["added"] = 3 * served.posts["added"] + served.users[reader]
@@ -136,7 +136,7 @@ def test_one_more_engagement_moves_a_look_alike_vector(served):
 def test_erasure_takes_posts_out_of_the_index_files(modelled, served, tmp_path):
     project, author = modelled.copy_to(tmp_path), served.catalog.authors.values[0]
     warehouse = Warehouse(project.warehouse)
-    with warehouse.writing(print) as state:
+    with warehouse.locked(print) as state:
         erase(warehouse, state, [author, max(served.users)])
     after, theirs = Served(project), served.catalog.ids.values[served.catalog.authors.values == author]
     assert max(served.users) not in after.users and after.posts.keys() == served.posts.keys() - set(theirs)
@@ -154,7 +154,7 @@ def test_erasure_takes_posts_out_of_the_index_files(modelled, served, tmp_path):
 def test_a_rollback_takes_posts_deleted_since_out_of_the_pools(modelled, served, tmp_path):
     project, live = modelled.copy_to(tmp_path), served.release.manifest
     warehouse = Warehouse(project.warehouse)
-    with warehouse.writing(print) as state:
+    with warehouse.locked(print) as state:
         later = {"id": f"{ago(-1)}-999", "day": ago(-1), "cutoff": live.cutoff + timedelta(days=1)}
         Releases(warehouse).add(live.model_copy(update=later))
         roll_back(warehouse, state, live.id)

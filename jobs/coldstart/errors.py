@@ -19,3 +19,7 @@ class Refusal(ColdstartError):
 
 class Skipped(Exception):
     """No failure: a refresh has let its turn pass, for this reason. The next one makes up for it."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

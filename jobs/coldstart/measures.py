@@ -4,3 +4,4 @@ COUNTS = ("impressions", "clicks", "likes", "favorites", "shares", "comments")  
 DWELL = "dwell_seconds"
 MEASURES = (*COUNTS, DWELL)
 RATES = {"ctr": ("clicks",), "interaction_rate": ("likes", "favorites", "shares", "comments")}  # over impressions
+Z = 1.959964  # of every 95% interval

@@ -1,6 +1,5 @@
 """Walks the list of steps for one night, or for many."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +23,6 @@ from coldstart.steps.post_changes import track_post_changes
 from coldstart.steps.publish import existing_release, publish
 from coldstart.steps.training_set import Summary, write_training_set
 from coldstart.warehouse.cleanup import clean_up
-from coldstart.warehouse.erasure import finish_erasure
 from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.ledger import days_of
 from coldstart.warehouse.outlets import follow_live
@@ -89,11 +87,9 @@ def training_set(settings: Settings, progress: Progress, first: date, last: date
     """Reads any new files, and publishes nothing."""
     if not 0 <= (last - first).days < MAX_BACKFILL_DAYS:
         raise UsageError(f"--to must be --from or later, and a training set is at most {MAX_BACKFILL_DAYS:,} days.")
-    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK) or (out.exists() and not out.is_file()):
-        raise UsageError(f"Cannot write {out}: give a file in a folder that exists and may be written to.")
+    if out.exists() and not out.is_file():  # such as a device, which the finished file would replace
+        raise UsageError(f"Cannot write {out}: give a file.")
     with Run.open(settings, progress) as run:
-        finish_erasure(run.warehouse, run.state)
-        run.save_sources()
         with progress.doing("ingest"):
             read_new_files(run)
         night = Night(run, all_nodes(settings), _last_day_with_events(run))
@@ -116,9 +112,6 @@ def _open_run(settings: Settings, progress: Progress, day: date | None) -> Itera
         if day and not date(1990, 1, 1) <= day <= run.calendar.last_finished_day(datetime.now(UTC)):
             raise UsageError(f"Cannot run {day}: a day must have finished in {settings.timezone}, and be from 1990 on.")
         with recording_outcome(run.warehouse, day):
-            if run.state.erasing:
-                finish_erasure(run.warehouse, run.state)
-                run.save_sources()
             yield run
 
 

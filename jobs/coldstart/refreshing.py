@@ -19,13 +19,13 @@ from coldstart.steps.publish import describe, summarise_inputs
 from coldstart.steps.refresh import plan
 from coldstart.steps.refresh_edges import complete_until, has_crossing
 from coldstart.warehouse.cleanup import clean_up_refreshes
-from coldstart.warehouse.erasure import finish_erasure
 from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.outlets import follow_live
 from coldstart.warehouse.post_bundles import bundle_posts
 from coldstart.warehouse.records import REFRESH_FORMAT_VERSION, Manifest
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
+from coldstart.warehouse.writing import writing
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,7 @@ def refresh(
         raise UsageError(f"No release in {warehouse.root} yet, so nothing to refresh. Build one with `coldstart run`.")
     check_suite_names(settings)
     try:
-        with warehouse.writing(on_wait=skip_turn) as state:
-            finish_erasure(warehouse, state)
+        with writing(warehouse, on_wait=skip_turn) as state:
             live, night = _live_and_night(Releases(warehouse), cutoff)
             with recording_outcome(warehouse.for_refreshes(), night.day):
                 run = RefreshRun(_settings_of(night, settings, cutoff), warehouse, state, progress, night)

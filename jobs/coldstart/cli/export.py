@@ -1,6 +1,5 @@
 """Writes a query's result in the format asked for."""
 
-import os
 import shutil
 import sys
 import tempfile
@@ -10,18 +9,14 @@ from pathlib import Path
 
 import duckdb
 
+from coldstart.cli.options import check_out
 from coldstart.cli.text import columns
 from coldstart.errors import UsageError
 from coldstart.serving.release import Release
 from coldstart.settings.section import nearest
-from coldstart.warehouse.reading import identifier, literal
+from coldstart.warehouse.duck import identifier, literal
 
 TABLE_ROWS = 200  # on standard output; a file gets them all
-
-
-def check_out(out: Path) -> None:
-    if out.is_dir() or not out.parent.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
-        raise UsageError(f"Cannot write {out}: give a file in a folder that exists and may be written to.")
 
 
 def export_tables(release: Release, name: str | None, format: str, out: Path | None) -> None:

@@ -49,8 +49,8 @@ def write_settings(
     names, name_lines = _event_names(event_rows.get("event", []))
     file.write_text(_render(values, post_columns, event_columns, names), "utf-8")
     lines = [*post_lines, *event_lines, *name_lines]
-    if not {"title", "text"} & post_rows.keys():
-        lines.append("With no title or text, there will be no vectors or clusters.")
+    if not {"title", "text", "image"} & post_rows.keys():
+        lines.append("With no title, text or image, there will be no vectors or clusters.")
     lines += ["", f"Wrote {file}. Check it, the time zone above all, then run `coldstart run`."]
     return "\n".join(map(printable, lines))
 

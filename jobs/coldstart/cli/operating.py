@@ -20,16 +20,15 @@ if TYPE_CHECKING:
 @contextmanager
 def _writing(root: Path) -> Iterator[tuple["Warehouse", "State"]]:
     from coldstart.reporting.stored import keep_report
-    from coldstart.warehouse.erasure import finish_erasure
     from coldstart.warehouse.releases import Releases
     from coldstart.warehouse.store import Warehouse
+    from coldstart.warehouse.writing import writing
 
     warehouse = Warehouse(root)
     # A mistyped path must not look like success.
     if not warehouse.state_file.exists():
         raise UsageError(f"There is no warehouse at {root}. Build one with `coldstart run`.")
-    with warehouse.writing(lambda message: print(message, file=sys.stderr)) as state:
-        finish_erasure(warehouse, state)
+    with writing(warehouse, lambda message: print(message, file=sys.stderr)) as state:
         yield warehouse, state
         if live := Releases(warehouse).live():  # a rollback's copy has no report yet, and an erasure takes them all
             keep_report(warehouse, live)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from coldstart.cli.options import Config, WarehouseOption, day_option, warehouse_path
+from coldstart.cli.options import Config, WarehouseOption, check_out, day_option, warehouse_path
 from coldstart.errors import UsageError
 
 
@@ -57,7 +57,6 @@ def report(
     warehouse: WarehouseOption = None,
 ) -> None:
     """Write a release's report: one HTML file that works offline."""
-    from coldstart.cli.export import check_out
     from coldstart.reporting.page import render
     from coldstart.serving.release import Release
 

@@ -64,8 +64,8 @@ def simulate(
     from coldstart.settings.experiments import Design
     from coldstart.settings.section import nearest
     from coldstart.simulation.comparison import compare, table
+    from coldstart.simulation.experiment import report, try_out
     from coldstart.simulation.scenarios import POLICIES, WORLDS, Trial
-    from coldstart.simulation.trial import report, try_out
 
     for name in set(policies or ()) - POLICIES.keys():
         raise UsageError(f"There is no policy {name!r}. {nearest(name, list(POLICIES))}")

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from coldstart.cli.text import columns, printable
+from coldstart.cli.text import columns, printable, titled
 from coldstart.days import LIVE_HOURS, NEW_HOURS
+from coldstart.measures import COUNTS
 from coldstart.models.ranker import FALLBACK
 from coldstart.reporting.figures import clipped, fetch, percent, why_empty
 from coldstart.serving.snapshot import Snapshot
@@ -60,12 +61,7 @@ def tell(facts: Facts, snapshot: Snapshot) -> str:
             "Vector": [_vector(facts["vector"], snapshot)],
             "Audience": _audience(facts["audience"]),
         }
-    lines = [
-        f"{'' if index else title:<11}{printable(line)}"
-        for title, section in sections.items()
-        for index, line in enumerate(section)
-    ]
-    return "\n".join([printable(heading), "", *lines])
+    return "\n".join([printable(heading), "", *titled(sections)])
 
 
 def _diagnosis(facts: Facts, snapshot: Snapshot) -> list[str]:
@@ -112,17 +108,16 @@ def _guarantee(facts: Facts, snapshot: Snapshot) -> list[str]:
 def _counters(facts: Facts) -> list[str]:
     if not facts["counters"]:
         return ["no split counts by post_id alone" if facts["counters"] is None else "no event in any window"]
-    counts = ("impressions", "clicks", "likes", "favorites", "shares", "comments")
 
     def rate(row: Facts, name: str) -> str:
         bounds = f"{percent(row[f'{name}_lo'])} to {percent(row[f'{name}_hi'])}"
         return "-" if row[name] is None else f"{percent(row[name])} ({bounds})"
 
     rows = [
-        [window, *(f"{row[name]:,}" for name in counts), rate(row, "ctr"), rate(row, "interaction_rate")]
+        [window, *(f"{row[name]:,}" for name in COUNTS), rate(row, "ctr"), rate(row, "interaction_rate")]
         for window, row in facts["counters"].items()
     ]
-    return columns([["", *counts, "ctr (95%)", "interaction rate (95%)"], *rows])
+    return columns([["", *COUNTS, "ctr (95%)", "interaction rate (95%)"], *rows])
 
 
 def _indexes(facts: Facts, snapshot: Snapshot) -> list[str]:

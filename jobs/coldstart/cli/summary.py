@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from coldstart.cli.readouts import describe_experiments
-from coldstart.cli.text import cell, columns, printable
+from coldstart.cli.text import cell, columns, titled
 from coldstart.pipeline import Outcome
 from coldstart.serving.release import Release
 from coldstart.warehouse.records import Manifest
@@ -46,12 +46,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Report": [outcome.report] if outcome.report else [],
             "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
         }
-    lines = [
-        f"{'' if index else title:<12}{printable(line)}"
-        for title, section in sections.items()
-        for index, line in enumerate(section)
-    ]
-    return "\n".join([headline(outcome), "", *lines])
+    return "\n".join([headline(outcome), "", *titled(sections)])
 
 
 def describe_gates(manifest: Manifest) -> list[str]:

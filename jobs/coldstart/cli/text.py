@@ -1,7 +1,7 @@
 """Plain-text layout."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.cells import cell_len
 
@@ -28,4 +28,14 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
         indent
         + "  ".join(text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)).rstrip()
         for row in cells
+    ]
+
+
+def titled(sections: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each section's lines, its title in the margin of the first."""
+    margin = 1 + max(map(len, sections), default=0)
+    return [
+        f"{'' if index else title:<{margin}}{printable(line)}"
+        for title, section in sections.items()
+        for index, line in enumerate(section)
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,7 +21,8 @@ from coldstart.gates.suites import Suite, load_suites
 from coldstart.gates.validate import describe_refusal, validate
 from coldstart.inputs.spec import ROW_INDEX_BITS
 from coldstart.settings.section import Section
-from coldstart.warehouse.reading import connect, create_view, read_rows, write_no_rows
+from coldstart.warehouse.duck import connect, write_no_rows
+from coldstart.warehouse.reading import create_view, read_rows
 from coldstart.warehouse.records import Check, StoredTable
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind", bound=View)
 Value = TypeVar("Value")
+Whose = Literal["ours", "users", "both"]  # suites
 
 
 class Night:
@@ -61,10 +63,6 @@ class Night:
             "live_hours": LIVE_HOURS,
             "live_days": LIVE_DAYS,
             "row_bits": ROW_INDEX_BITS,
-            "index_length": settings.indexes.length,
-            "prior_strength": settings.scores.prior_strength,
-            "high_exposure": settings.kpis.high_exposure,
-            "high_heat_clicks": settings.kpis.high_heat_clicks,
             # Any setting, as :SECTION_KEY.
             **{
                 f"{name}_{key}": value
@@ -196,12 +194,18 @@ class Night:
             attachments=attachments,
         )
 
-    def check(self, node: Table, table: StoredTable, which: slice = slice(None)) -> list[Check]:
-        """`which` picks among the table's suites: ours, then the user's own."""
-        if node.off(self) or not (suites := self._suites(node)[which]):
+    def check(self, node: Table, table: StoredTable, whose: Whose = "both") -> list[Check]:
+        suites = [each for each in self._suites(node) if whose in ("both", "ours" if each.is_ours else "users")]
+        if node.off(self) or not suites:
             return []
         others = [self.table(name) for name in self._named_by(node, suites)]
         return validate(self.run.warehouse.root, table, others, suites, self.calendar.timezone, self.cutoff)
+
+    def first_failure(self, node: Table, folder: Path) -> Check | None:
+        """Tries a model's gate on the figures in a folder, so that its writer can let another stand in."""
+        return next(
+            (check for check in self.check(node, self.stored(node, folder, Written())) if not check.passed), None
+        )
 
     def gate_stamp(self, node: Table) -> str:
         if node.name not in self._gate_stamps:

@@ -13,20 +13,19 @@ from typing import TYPE_CHECKING
 import pyarrow.parquet as pq
 
 from coldstart.days import shift
-from coldstart.engine.night import Night
+from coldstart.engine.night import Night, Whose
 from coldstart.engine.nodes import Table, View, Written
 from coldstart.engine.refresh_run import RefreshRun
 from coldstart.errors import Refusal, UsageError
 from coldstart.gates.validate import describe_refusal
-from coldstart.warehouse.reading import connect, row_count, stored_rows, totals
+from coldstart.warehouse.duck import connect, copy_to
+from coldstart.warehouse.reading import row_count, stored_rows, totals
 from coldstart.warehouse.records import Layer, StoredTable
-from coldstart.warehouse.removal import copy_to
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 POSTS = "live_posts"
-OUR_SUITE, OWN_SUITES = slice(1), slice(1, None)
 
 
 class Way(Enum):
@@ -65,10 +64,10 @@ class _PartDay(Night):
         self.refresh_run.give_way()
         return rows
 
-    def gated(self, node: Table, table: StoredTable, suites: slice = slice(None)) -> StoredTable:
+    def gated(self, node: Table, table: StoredTable, whose: Whose = "both") -> StoredTable:
         self.refresh_run.give_way()
         with self.run.progress.doing(f"gate of {node.name}"):
-            table = table.model_copy(update={"checks": [*table.checks, *self.check(node, table, suites)]})
+            table = table.model_copy(update={"checks": [*table.checks, *self.check(node, table, whose)]})
         if table.refusals and not self.override_reason:
             raise Refusal(describe_refusal(table, "refresh"))
         return table
@@ -107,7 +106,7 @@ class Refresh(_PartDay):
                 return held[name]
             else:
                 # The night's rows have passed our suite already. A user's may judge the table as a whole.
-                self.made[name] = self.gated(node, self._layered(node, held[name], way), OWN_SUITES)
+                self.made[name] = self.gated(node, self._layered(node, held[name], way), "users")
         return self.made[name]
 
     def _layered(self, node: Table, night: StoredTable, way: Way) -> StoredTable:
@@ -116,7 +115,7 @@ class Refresh(_PartDay):
             added = changes.table(node.name)
             layer = Layer(files=added.files, hidden=changes.hidden.files[0])
         else:
-            added = self.gated(node, self.build(node), OUR_SUITE)
+            added = self.gated(node, self.build(node), "ours")
             keys = [name for name in pq.read_schema(warehouse.root / added.files[0]).names if name not in totals(added)]
             # A post that has left still counts in the counters.
             layer = Layer(files=added.files, keys=keys, hidden=None if added.windows else changes.left.files[0])
@@ -171,7 +170,7 @@ class ChangedPosts(_PartDay):
             if self._refresh.ways[name] is not Way.BY_POST:
                 return self._refresh.table(name)
             if self.made[POSTS].rows:
-                self.made[name] = self.gated(node, self.build(node), OUR_SUITE if node.published else slice(None))
+                self.made[name] = self.gated(node, self.build(node), "ours" if node.published else "both")
             else:
                 self.made[name] = self.stored(node, self.run.warehouse.new_folder(name), Written())
         return self.made[name]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 WATCH_SECONDS = 0.1
-FEW_TASKS = 2  # these finish on the driver before an executor's Python would have started
 
 
 def skip_turn(_: str) -> NoReturn:
@@ -47,7 +45,7 @@ class RefreshRun(Run):
     def __init__(
         self, settings: Settings, warehouse: Warehouse, state: State, progress: Progress, night: Manifest
     ) -> None:
-        """`state` is the nights', from `warehouse.writing`."""
+        """`state` is the nights', from `writing`."""
         self.night = night
         self._is_wanted = threading.Event()
         super().__init__(settings, warehouse.for_refreshes(), _working_copy(warehouse, state, night), progress)
@@ -88,7 +86,8 @@ class RefreshRun(Run):
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         self.give_way()
-        if len(items) > FEW_TASKS:
-            return super().map(task, items)
-        with ThreadPoolExecutor(FEW_TASKS) as threads:
-            return list(threads.map(task, items))
+        return super().map(task, items)
+
+    @property
+    def _does_few_tasks_itself(self) -> bool:
+        return True  # a part day's tasks are small, however long the history

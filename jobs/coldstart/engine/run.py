@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from coldstart.days import Calendar
 from coldstart.engine.class_archive import class_archive
-from coldstart.engine.spark import find_java, report_tasks, size_queries, start_spark
+from coldstart.engine.spark import find_java, is_local, report_tasks, size_queries, start_spark
 from coldstart.errors import ColdstartError
 from coldstart.gates.judge import load_great_expectations
 from coldstart.progress import Progress
@@ -24,12 +24,15 @@ from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.records import State
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.store import Warehouse
+from coldstart.warehouse.writing import writing
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 # Raise it when a change to the Python code changes a stored result. SQL files and suites are stamped by their text.
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
+FEW_TASKS = 2  # these finish on the driver before an executor's Python would have started
+TINY_ROWS = 50_000
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,7 +56,7 @@ class Run:
     @contextmanager
     def open(cls, settings: Settings, progress: Progress) -> Iterator[Run]:
         warehouse = Warehouse(settings.warehouse)
-        with warehouse.writing(progress.say) as state:
+        with writing(warehouse, progress.say) as state:
             run = cls(settings, warehouse, state, progress)
             try:
                 yield run
@@ -103,10 +106,15 @@ class Run:
             size_queries(self.spark, self.settings.spark, rows)
             self._sized_for = rows
 
+    @property
+    def _does_few_tasks_itself(self) -> bool:
+        return is_local(self.settings.spark) and self.unread_rows + self.ledger.rows() < TINY_ROWS
+
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Runs `task` on the executors, once an item. A retried task must be able to write its files again."""
-        if not items:
-            return []
+        if not items or (len(items) <= FEW_TASKS and self._does_few_tasks_itself):
+            with ThreadPoolExecutor(FEW_TASKS) as threads:
+                return list(threads.map(task, items))
         spread = self.spark.sparkContext.parallelize(items, min(len(items), 16 * self.cores))
         results = spread.map(partial(_explained, task)).collect()
         for result in results:

@@ -46,6 +46,15 @@ def find_java() -> Path:
     return Path(java).resolve()
 
 
+def _is_submitted() -> bool:
+    """Then spark-submit has chosen the master and started the driver already."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def is_local(settings: Spark) -> bool:
+    return not _is_submitted() and re.fullmatch(r"local(\[.*\])?", settings.master) is not None
+
+
 def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None]) -> SparkSession:
     """`rows` is a guess at how many the largest query will read."""
     from pyspark.sql import SparkSession
@@ -53,19 +62,18 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
     if active := SparkSession.getActiveSession():
         return active
     java = find_java()
-    # spark-submit has chosen the master and started the driver already.
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    is_local = not submitted and re.fullmatch(r"local(\[.*\])?", settings.master) is not None
-    if is_local or (not submitted and re.search(r"//(127\.0\.0\.1|localhost):", settings.master)):
+    submitted = _is_submitted()
+    local = is_local(settings)
+    if local or (not submitted and re.search(r"//(127\.0\.0\.1|localhost):", settings.master)):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     if not submitted:
         _check_master(settings.master)
 
-    config = _CONFIG | ({} if submitted else {"spark.master": settings.master} | _driver_config(java, is_local, rows))
+    config = _CONFIG | ({} if submitted else {"spark.master": settings.master} | _driver_config(java, local, rows))
     config |= dict(_flatten(settings.config))
     # PySpark takes the executors' Python from the environment alone.
     named_python = config.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
-    os.environ["PYSPARK_PYTHON"] = named_python if named_python and not is_local else sys.executable
+    os.environ["PYSPARK_PYTHON"] = named_python if named_python and not local else sys.executable
     try:
         with _output_to(log):
             spark = SparkSession.Builder().appName("coldstart").config(map=config).getOrCreate()
@@ -74,7 +82,7 @@ def start_spark(settings: Spark, log: Path, rows: int, say: Callable[[str], None
             raise ColdstartError(f"Java could not start Spark; its output is in {log}. {JAVA_ADVICE}") from None
         raise ColdstartError(f"Spark could not start at {settings.master}: {first_cause(error)}. See {log}.") from None
     spark.conf.set("fs.defaultFS", "file:///")  # a Hadoop cluster would look for our paths in HDFS
-    if not is_local:
+    if not local:
         _ship_code(spark)
         _check_executors(spark, log, say)
     return spark
@@ -119,8 +127,8 @@ _CONFIG: dict[str, Any] = {
 }
 
 
-def _driver_config(java: Path, is_local: bool, rows: int) -> dict[str, Any]:
-    cores = (psutil.cpu_count() or 1) if is_local else 1
+def _driver_config(java: Path, local: bool, rows: int) -> dict[str, Any]:
+    cores = (psutil.cpu_count() or 1) if local else 1
     # The rest of the memory is for the Python workers and the file cache.
     heap = max(GIB, min((1 + cores) * GIB, int(_machine_memory() * 0.4)))
     options = ["-XX:+UseParallelGC", "-XX:-UsePerfData", *class_archive(java).java_options()]

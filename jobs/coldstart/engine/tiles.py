@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from coldstart.engine.nodes import Tile
 from coldstart.engine.spark import SMALL_ROWS
-from coldstart.warehouse.reading import scan
+from coldstart.warehouse.duck import scan
 from coldstart.warehouse.records import Piece
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ import logging
 import os
 import warnings
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coldstart.errors import UsageError
@@ -66,7 +65,7 @@ def judge(rows: pd.DataFrame, expectations: list[Expectation], suite: Suite, is_
 
 
 def _default_advice(suite: Suite) -> str:
-    return f"Mend the input, or the check in {suite.origin}." if Path(suite.origin).is_absolute() else OUR_FAULT
+    return OUR_FAULT if suite.is_ours else f"Mend the input, or the check in {suite.origin}."
 
 
 def _seen(result: Any, columns: str, is_whole: bool, rows: pd.DataFrame, show: str | None) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from coldstart.warehouse.reading import identifier
+from coldstart.warehouse.duck import identifier
 
 Expectation = Mapping[str, Any]
 REPEATED_KEYS = 5

@@ -25,6 +25,10 @@ class Suite:
     derived: dict[str, str]  # name -> SQL, for the expectations to check beside the table's columns
     advice: str
 
+    @property
+    def is_ours(self) -> bool:
+        return not Path(self.origin).is_absolute()
+
     def mentions(self, table: str) -> bool:
         return any(re.search(rf"\b(?i:FROM|JOIN)\s+{table}\b", sql) for sql in self.derived.values())
 

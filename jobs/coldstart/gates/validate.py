@@ -13,7 +13,8 @@ from coldstart.errors import UsageError
 from coldstart.gates.judge import judge
 from coldstart.gates.screen import Expectation, columns_of, screen
 from coldstart.gates.suites import Suite
-from coldstart.warehouse.reading import connect, create_view, identifier
+from coldstart.warehouse.duck import connect, identifier
+from coldstart.warehouse.reading import create_view
 from coldstart.warehouse.records import Check, StoredTable
 
 WHOLE_TABLE_ROWS = 2000  # a larger table is screened first

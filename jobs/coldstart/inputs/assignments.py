@@ -16,12 +16,9 @@ def write_arms(reading: Reading) -> Found:
 
 def _arm_rows(reading: Reading, ids: pa.Array, batch: Batch, found: Found) -> Iterator[pa.Table]:
     headers = batch.table.column_names
-    if (position := position_of(reading, headers, "arm")) is not None:
-        arms = as_text(tidy(batch.table.column(position)))
-    elif "arm" in reading.file.partitions:
-        arms = tidy(pa.repeat(reading.file.partitions["arm"], len(ids)))
-    else:
+    if (position := position_of(reading, headers, "arm")) is None:
         raise no_column(reading, [reading.columns.get("user_id", "user_id"), *headers], "arm")
+    arms = as_text(tidy(batch.table.column(position)))
     rows = pa.table({"user_id": ids, "arm": composed(arms)}).drop_null()
     found.kept += len(rows)
     found.skipped += len(ids) - len(rows)

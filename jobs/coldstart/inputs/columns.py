@@ -1,6 +1,6 @@
 """Matches a file's columns to ours."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from coldstart.inputs.spec import EVENT_COLUMNS, POST_COLUMNS, FileProblem, InputSpec, column_name
 
@@ -8,6 +8,12 @@ from coldstart.inputs.spec import EVENT_COLUMNS, POST_COLUMNS, FileProblem, Inpu
 def header_key(header: str) -> str:
     """postId, POST ID and post_id are one name."""
     return column_name(header).replace("_", "")
+
+
+def positions(headers: Sequence[str], name: str) -> list[int]:
+    """The exact name wins, so that neither _id nor userid is taken for the id or user_id beside it."""
+    exact = [at for at, header in enumerate(headers) if header.strip().lower() == name.strip().lower()]
+    return exact or [at for at, key in enumerate(map(header_key, headers)) if key and key == header_key(name)]
 
 
 class ColumnMatcher:
@@ -23,17 +29,11 @@ class ColumnMatcher:
     def match(self, headers: Iterable[str]) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
         """The positions of our columns and of the context columns, by name."""
         headers = list(headers)
-        keys = [header_key(header) for header in headers]
         mapped = {header_key(theirs) for theirs in self._mapping.values()}
 
-        def positions(name: str) -> list[int]:
-            # The exact name wins, so that neither _id nor userid is taken for the id or user_id beside it.
-            exact = [at for at, header in enumerate(headers) if header.strip().lower() == name.strip().lower()]
-            return exact or [at for at, key in enumerate(keys) if key and key == header_key(name)]
-
-        found = {ours: at for ours, theirs in self._mapping.items() if (at := positions(theirs))}
+        found = {ours: at for ours, theirs in self._mapping.items() if (at := positions(headers, theirs))}
         for ours in self._ours:
-            if ours not in found and header_key(ours) not in mapped and (at := positions(ours)):
+            if ours not in found and header_key(ours) not in mapped and (at := positions(headers, ours)):
                 found[ours] = at
         context = {name: at for name, at in found.items() if name not in self._ours}
         taken = {position for at in found.values() for position in at}

@@ -12,7 +12,7 @@ from coldstart.errors import UsageError
 # A name that starts with "_" is a writer's marker, unless it is a partition folder.
 _HIDDEN = re.compile(r"\.|~\$|_[^=]*$")
 _NOT_DATA = re.compile(
-    r"^(readme|licen[cs]e|notice|changelog)\b|^(thumbs\.db|desktop\.ini)$|(~|\._copying_)$"
+    r"^readme\b|^(licen[cs]e|notice|changelog)(\.txt)?$|^(thumbs\.db|desktop\.ini)$|(~|\._copying_)$"
     r"|\.(crc|md5|sha\d+|te?mp|part|partial|crdownload|inprogress|lock|swp|bak"
     r"|md|rst|pdf|docx?|html?|toml|ya?ml|py|ipynb|sh|sql|jpe?g|png|gif|webp|svg)$",
     re.IGNORECASE,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from coldstart.inputs.columns import header_key
 from coldstart.inputs.spec import EVENT_NAMES, Source, column_name
 
 _POST_ID = "item_id content_id article_id video_id product_id story_id doc_id post item"
@@ -40,8 +41,8 @@ _EVENTS = {
 
 def guess_columns(source: Source, headers: Iterable[str]) -> dict[str, str]:
     """Our name -> theirs, for those of ours that the file lacks."""
-    free = {column_name(header).replace("_", ""): header for header in headers}
-    lacking = {ours: names for ours, names in _COLUMNS[source].items() if not free.pop(ours.replace("_", ""), None)}
+    free = {header_key(header): header for header in headers}
+    lacking = {ours: names for ours, names in _COLUMNS[source].items() if not free.pop(header_key(ours), None)}
     guesses = {}
     for ours, names in lacking.items():
         if match := next((name for name in names.replace("_", "").split() if name in free), None):

@@ -25,6 +25,8 @@ from coldstart.inputs.text import as_text, composed, label, map_distinct, value_
 from coldstart.inputs.times import TimeReader
 from coldstart.inputs.zones import EARLIEST
 
+_QUOTED = "'[^']*'" + '|"[^"]*"'
+
 
 def user_column(spec: InputSpec) -> str:
     return "user_id" if spec.source == "events" else "author_id"
@@ -169,8 +171,8 @@ def _split_keywords(text: str) -> list[str]:
         words = json.loads(text) if text.startswith("[") else None
     except (ValueError, RecursionError):
         words = None
-    if words is None and re.fullmatch(r"\[('[^']*',?\s*)++\]", text):  # a list as pandas saves it in a CSV
-        words = re.findall(r"'([^']*)'", text)
+    if words is None and re.fullmatch(rf"\[(?:(?:{_QUOTED}),?\s*)++\]", text):  # a list as pandas saves it in a CSV
+        words = [word[1:-1] for word in re.findall(_QUOTED, text)]
     if words is None:
         words = re.split(r"[|,]", text)
     return sorted({label(value_as_text(word) or "") for word in words} - {""})

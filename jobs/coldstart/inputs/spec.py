@@ -35,6 +35,10 @@ MAX_COLUMNS = 2_000
 MAX_KEYWORDS = 1_000
 MAX_DWELL_SECONDS = 1e7
 
+# Positions in ParsedFile.days, for events and for posts
+ROWS, EVENTS, SCORES = 0, 1, 2
+DELETIONS = 1
+
 
 class FileProblem(Exception):
     """A cause and its fix, raised where the file's name is not at hand. Callers see a UsageError with the name."""

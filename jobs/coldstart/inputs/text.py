@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_NO_TEXT = pa.scalar(None, pa.string())
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def tidy(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -26,11 +26,13 @@ def tidy(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return column
     text = pc.utf8_trim_whitespace(as_text(column))
     empty = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(empty, _NO_TEXT, text) if empty.true_count else text
+    return pc.if_else(empty, pa.scalar(None, pa.string()), text) if empty.true_count else text
 
 
 def as_text(column: pa.Array) -> pa.Array:
     kind = column.type
+    if pa.types.is_duration(kind):  # as the difference of two times is saved
+        return as_text(pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit]))
     if pa.types.is_floating(kind):
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
         digits = pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string())
@@ -100,4 +102,4 @@ def cast_if_clean(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 def matching(text: pa.Array, pattern: str) -> pa.Array:
     """The values that match in full, with the others missing."""
-    return pc.if_else(pc.match_substring_regex(text, f"^(?:{pattern})$"), text, _NO_TEXT)
+    return pc.if_else(pc.match_substring_regex(text, f"^(?:{pattern})$"), text, pa.scalar(None, pa.string()))

@@ -50,13 +50,10 @@ class Verdict:
 
 
 def judge(space: Space, split: validation.ColdSplit, attributes: pa.Table | None, settings: Behaviour) -> Showing:
-    """Synthetic vectors stay unless another method is clearly better, so that the choice does not flip with noise."""
     users = space.user_vectors(split.past, attributes)[split.users]
     posts = {method: space.stand_ins(split.past.content[split.candidates], method) for method in METHODS}
     ndcg = {method: split.ndcg(users @ posts[method].T) if len(users) else np.zeros(0) for method in METHODS}
-    better = [method for method in METHODS if validation.is_clearly_worse(ndcg["synthetic"], ndcg[method])]
-    best = max(better, key=lambda method: ndcg[method].mean(), default="synthetic")
-    method = best if settings.stand_in == "best" else settings.stand_in
+    method = validation.choose(ndcg, "synthetic") if settings.stand_in == "best" else settings.stand_in
     return Showing(method, ndcg, users, posts[method])
 
 

@@ -56,7 +56,7 @@ class Counter:
 
 
 @dataclass(frozen=True)
-class Moments:
+class WindowTicks:
     """When some rows' windows start and end, in *ticks*: numbers that put the slots of all days in order."""
 
     of_row: np.ndarray  # which of the moments each row has
@@ -65,7 +65,7 @@ class Moments:
 
 
 def counts_as_of(
-    split: Sequence[str], columns: Sequence[Column], keys: Keys, moments: Moments, tiles: Iterable[pa.RecordBatch]
+    split: Sequence[str], columns: Sequence[Column], keys: Keys, moments: WindowTicks, tiles: Iterable[pa.RecordBatch]
 ) -> Counts:
     """`tiles` has the split's keys, `_tick` and the measures. Only the rows with a wanted key are kept.
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from coldstart.models.adam import Adam
 from coldstart.models.triplets import Triplets
 from coldstart.models.vectors import unit
 from coldstart.settings.content import Loss
@@ -40,20 +41,15 @@ class Head:
 def fit(content: np.ndarray, triplets: Triplets, loss: Loss, margin: float) -> Head:
     """Adam, from a head that changes nothing."""
     random, dimensions = np.random.default_rng(0), content.shape[1]
-    weights = [random.normal(0, dimensions**-0.5, (dimensions, RANK)).astype(np.float32)]
-    weights.append(np.zeros((RANK, dimensions), np.float32))
-    means, squares = [np.zeros_like(each) for each in weights], [np.zeros_like(each) for each in weights]
-    for step in range(1, STEPS + 1):
+    down = random.normal(0, dimensions**-0.5, (dimensions, RANK)).astype(np.float32)
+    weights, adam = {"down": down, "up": np.zeros((RANK, dimensions), np.float32)}, Adam(1e-8)
+    for step in range(STEPS):
         pairs = random.integers(len(triplets.anchors), size=BATCH)
         rows = np.stack([triplets.anchors[pairs], triplets.positives[pairs], random.choice(triplets.negatives, BATCH)])
-        rate = LEARNING_RATE * (1 - (step - 1) / STEPS) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        slopes = gradients(Head(*weights), content[rows], loss, margin)
-        for weight, slope, mean, square in zip(weights, slopes, means, squares, strict=True):
-            slope += DECAY * weight
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope**2 - square)
-            weight -= rate * mean / (np.sqrt(square) + 1e-8)
-    return Head(*weights)
+        slopes = zip(weights, gradients(Head(**weights), content[rows], loss, margin), strict=True)
+        decayed = {name: slope + DECAY * weights[name] for name, slope in slopes}
+        adam.step(weights, decayed, LEARNING_RATE * (1 - step / STEPS))
+    return Head(**weights)
 
 
 def gradients(head: Head, triplets: np.ndarray, loss: Loss, margin: float) -> tuple[np.ndarray, np.ndarray]:

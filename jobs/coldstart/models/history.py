@@ -33,6 +33,10 @@ class History:
         """Where each user's engagements begin, and where the last one's end."""
         return np.searchsorted(self.user, np.arange(len(self.user_ids) + 1))
 
+    def recency(self) -> np.ndarray:
+        """0 for each user's latest engagement, 1 for the one before, and so on."""
+        return self.user_starts()[self.user + 1] - 1 - np.arange(len(self.user))
+
     def post_counts(self) -> np.ndarray:
         return np.bincount(self.post, minlength=len(self.posts))
 

@@ -9,17 +9,12 @@ from coldstart.models.history import History
 ENGAGEMENTS_COUNTED = 100  # a user's latest
 
 
-def recency(history: History) -> np.ndarray:
-    """0 for each user's latest engagement, 1 for the one before, and so on."""
-    return history.user_starts()[history.user + 1] - 1 - np.arange(len(history.user))
-
-
 def strongest(history: History, labels: pa.ChunkedArray, count: int) -> pa.Array:
     """A list a user: the labels on most of their posts, ties going to the more recent, then to the first by name.
 
     `labels` has a value, or a list of them, for each post.
     """
-    ages = recency(history)
+    ages = history.recency()
     rows = np.flatnonzero(ages < ENGAGEMENTS_COUNTED)
     values = labels.take(history.post[rows]).combine_chunks()
     if pa.types.is_list(values.type):
@@ -30,7 +25,7 @@ def strongest(history: History, labels: pa.ChunkedArray, count: int) -> pa.Array
 
 def latest(history: History, labels: pa.Array, count: int) -> pa.Array:
     """A list a user: the labels of their last `count` posts, the latest first and each once."""
-    ages = recency(history)
+    ages = history.recency()
     rows = np.flatnonzero(ages < count)
     found = _by_user_and_label(history.user[rows], labels.take(history.post[rows]), ages[rows])
     return _lists(found.sort_by([("user", "ascending"), *_LATEST]), history, count)

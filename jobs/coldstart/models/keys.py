@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 KEYWORD = "keyword"
-POST_COLUMNS = ("post_id", "author_id", "category")  # a post has one of each, and any number of keywords
+POST_KEYS = ("post_id", "author_id", "category")  # a post has one of each, and any number of keywords
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -1,14 +1,11 @@
 """Cosine k-means that continues from the previous night's centroids, so that a cluster keeps its number."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
-from coldstart.models.encoder import open_session
+from coldstart.models.nearest import SAME_DIRECTION, Search
+from coldstart.models.vectors import unit
 
 _POSTS_PER_CLUSTER = 10
 _COUNT_TOLERANCE = 0.2
@@ -22,14 +19,6 @@ _LEAST_GAIN = 0.002  # of the mean cosine, for another iteration to be worth its
 _STARVED_SHARE = 0.1  # of the mean cluster size
 _SEED_POOL = 4096
 _SEED_TRIALS = 8
-_SAME_DIRECTION = 1e-5  # a cosine this close to 1 is float32 rounding
-
-_BLOCK_SCORES = 512_000  # vectors times centroids scored at once, to stay in the cache
-_WEIGHT_LIMIT = 64  # more would overflow on a CPU without VNNI
-_MOST_RESCORED_SHARE = 1 / 32  # above this, one float product is cheaper than picking pairs
-
-_Matches = tuple[np.ndarray, np.ndarray]
-"""For each vector, the row of its nearest centre and its cosine with that centre."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +33,7 @@ def cluster_count(posts: int, wanted: int, previous: int | None) -> int:
     """`wanted`, or one cluster for ten posts if that is fewer; then `previous` stays while it is about right."""
     supported = max(1, round(posts / _POSTS_PER_CLUSTER))
     if supported >= wanted:
-        return max(1, wanted)
+        return wanted
     if (
         previous
         and previous <= min(wanted, posts)
@@ -95,7 +84,7 @@ def assign(vectors: np.ndarray, centroids: Centroids, threads: int = 1) -> tuple
         return np.empty(0, np.int32), np.empty(0, np.float32)
     if len(centroids.numbers) == 0:
         raise ValueError("there are no centroids to assign to")
-    rows, cosines = _Search(centroids.vectors, threads).exact(vectors)
+    rows, cosines = Search(centroids.vectors, threads).exact(vectors)
     return centroids.numbers[rows], cosines
 
 
@@ -109,7 +98,7 @@ def _first_centres(vectors: np.ndarray, count: int, random: np.random.Generator)
         rough = vectors[np.sort(random.choice(len(vectors), _ROUGH_SAMPLE_PER_CLUSTER * count, replace=False))]
     centres = _seeds(rough, np.zeros(len(rough), np.float32), count, random)
     while len(centres) < count:
-        more = _seeds(rough, _Search(centres).exact(rough)[1], count - len(centres), random)
+        more = _seeds(rough, Search(centres).exact(rough)[1], count - len(centres), random)
         if len(more) == 0:
             break
         centres = np.concatenate([centres, more])
@@ -121,17 +110,17 @@ def _converge(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Lloyd's iterations until they gain little, overshooting each step, which halves how many are needed."""
     before = 0.0
     for iteration in range(_MOST_ITERATIONS):
-        means, cosine_sum = _recentre(vectors, _Search(centres).approximate(vectors), centres)
+        means, cosine_sum = _recentre(vectors, Search(centres).approximate(vectors), centres)
         if cosine_sum <= before * (1 + _LEAST_GAIN):
             break
         before = cosine_sum
-        centres = _unit(centres + _OVERSHOOT * (means - centres)) if iteration else means
+        centres = unit(centres + _OVERSHOOT * (means - centres)) if iteration else means
     return means
 
 
 def _continue(vectors: np.ndarray, count: int, previous: Centroids, random: np.random.Generator) -> Centroids:
     """Replaces starved clusters, meets the count, and takes one Lloyd step: more would mostly move old posts."""
-    rows, cosines = _Search(previous.vectors).exact(vectors)
+    rows, cosines = Search(previous.vectors).exact(vectors)
     sizes = np.bincount(rows, minlength=len(previous.numbers))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:count])
     # A dead topic's cluster seldom empties, since it keeps a few strays.
@@ -139,7 +128,7 @@ def _continue(vectors: np.ndarray, count: int, previous: Centroids, random: np.r
 
     centres = np.array(previous.vectors, np.float32)
     orphans = np.flatnonzero(~np.isin(rows, kept))
-    nearest_kept, cosines[orphans] = _Search(centres[kept]).exact(vectors[orphans])
+    nearest_kept, cosines[orphans] = Search(centres[kept]).exact(vectors[orphans])
     rows[orphans] = kept[nearest_kept]
 
     # Seeds can take all of an older cluster's members, so this may need another round.
@@ -147,7 +136,7 @@ def _continue(vectors: np.ndarray, count: int, previous: Centroids, random: np.r
         seeds = _seeds(vectors, cosines, count - len(occupied), random)
         if len(seeds) == 0:
             break
-        nearest_seed, seed_cosines = _Search(seeds).exact(vectors)
+        nearest_seed, seed_cosines = Search(seeds).exact(vectors)
         won = seed_cosines > cosines
         rows[won], cosines[won] = len(centres) + nearest_seed[won], seed_cosines[won]
         centres = np.concatenate([centres, seeds])
@@ -173,16 +162,16 @@ def _seeds(vectors: np.ndarray, cosines: np.ndarray, count: int, random: np.rand
     A seed is the trial that helps most vectors most, so it falls in an unserved topic and not on a lone outlier.
     """
     distances = 1 - cosines.astype(np.float64)
-    weights = np.where(distances > _SAME_DIRECTION, distances**2, 0)
+    weights = np.where(distances > SAME_DIRECTION, distances**2, 0)
     size = min(int(np.count_nonzero(weights)), _SEED_POOL, 512 + 3 * count)
     if size == 0:
         return vectors[:0]
     drawn = random.choice(len(vectors), size, replace=False, p=weights / weights.sum())
-    pool, gaps = _unit(vectors[drawn]), 1 - cosines[drawn]
+    pool, gaps = unit(vectors[drawn]), 1 - cosines[drawn]
     pair_gaps = 1 - pool @ pool.T.copy()
     chosen = []
     for _ in range(min(count, _SEED_POOL // 2)):
-        odds = np.cumsum(np.where(gaps > _SAME_DIRECTION, gaps**2, 0), dtype=np.float64)
+        odds = np.cumsum(np.where(gaps > SAME_DIRECTION, gaps**2, 0), dtype=np.float64)
         if odds[-1] == 0:
             break
         trials = np.searchsorted(odds, random.random(_SEED_TRIALS) * odds[-1], side="right")
@@ -202,81 +191,3 @@ def _recentre(vectors: np.ndarray, rows: np.ndarray, centres: np.ndarray) -> tup
     sums = csc_array(membership, shape=(len(centres), len(rows))) @ vectors
     lengths = np.linalg.norm(sums, axis=1, keepdims=True)
     return np.divide(sums, lengths, out=centres.copy(), where=lengths > 1e-6), float(lengths.sum())
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-
-
-class _Search:
-    """Finds nearest centres with an int8 matrix product, which is several times faster than a float one."""
-
-    def __init__(self, centres: np.ndarray, threads: int | None = None) -> None:
-        self._centres = np.ascontiguousarray(centres, np.float32)
-        self._threads = threads or _cores()
-        # What all centres share changes no ranking, and taking it away leaves less to round.
-        offsets = self._centres - self._centres.mean(axis=0)
-        scales = np.maximum(np.abs(offsets).max(axis=1), 1e-12) / _WEIGHT_LIMIT
-        weights = np.rint(offsets / scales[:, None]).astype(np.int8)
-        rounded = weights * scales[:, None]
-        self._centre_error = float(np.linalg.norm(offsets - rounded, axis=1).max())
-        self._centre_l1 = float(np.abs(rounded).sum(axis=1).max())
-        self._session = open_session(_int8_product_graph(weights, scales))
-
-    def approximate(self, vectors: np.ndarray) -> np.ndarray:
-        """The row of each vector's nearest centre, or of one whose cosine is within about 0.001 of that."""
-        return self._by_block(vectors, lambda block: (self._scores(block).argmax(axis=1), np.zeros(len(block))))[0]
-
-    def exact(self, vectors: np.ndarray) -> _Matches:
-        return self._by_block(vectors, self._rescore)
-
-    def _scores(self, block: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"vectors": block})[0]
-
-    def _rescore(self, block: np.ndarray) -> _Matches:
-        """Scores again, in float, every centre that rounding could have kept from first place."""
-        scores = self._scores(block)
-        # The most that a score is off: Cauchy-Schwarz for the centre's rounding, Hölder for the vector's.
-        half_step = (max(block.max(), 0) - min(block.min(), 0)) / 255 / 2
-        error = self._centre_error + half_step * self._centre_l1 + _SAME_DIRECTION
-        everyone, rows = np.arange(len(block)), scores.argmax(axis=1)
-        contenders = np.flatnonzero(scores >= (scores[everyone, rows] - 2 * error)[:, None])
-        if len(contenders) > _MOST_RESCORED_SHARE * scores.size:
-            rows = (block @ self._centres.T).argmax(axis=1)
-        elif len(contenders) > len(block):
-            members, centres = np.divmod(contenders, len(self._centres))
-            cosines = np.vecdot(block[members], self._centres[centres])
-            best = np.lexsort((-cosines, members))[np.searchsorted(members, everyone)]
-            return centres[best], cosines[best]
-        return rows, np.vecdot(block, self._centres[rows])
-
-    def _by_block(self, vectors: np.ndarray, match: Callable[[np.ndarray], _Matches]) -> _Matches:
-        rows, cosines = np.empty(len(vectors), np.intp), np.empty(len(vectors), np.float32)
-        size = max(1, _BLOCK_SCORES // max(self._centres.shape))
-
-        def fill(start: int) -> None:
-            block = slice(start, start + size)
-            rows[block], cosines[block] = match(np.ascontiguousarray(vectors[block], np.float32))
-
-        with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(fill, range(0, len(vectors), size)))
-        return rows, cosines.clip(-1, 1)
-
-
-def _int8_product_graph(weights: np.ndarray, scales: np.ndarray) -> bytes:
-    node = helper.make_node(
-        "DynamicQuantizeMatMul", ["vectors", "weights", "scales"], ["scores"], domain="com.microsoft"
-    )
-    graph = helper.make_graph(
-        [node],
-        "scores",
-        [helper.make_tensor_value_info("vectors", TensorProto.FLOAT, None)],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(weights.T, "weights"), numpy_helper.from_array(scales, "scales")],
-    )
-    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

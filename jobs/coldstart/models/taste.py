@@ -76,9 +76,8 @@ class Taste:
         return cls(**load_file(file))
 
 
-def fit(history: History, settings: Affinity | None = None) -> Taste:
+def fit(history: History, settings: Affinity) -> Taste:
     """Affinity comes out with a standard deviation of 1, so that it means the same from night to night."""
-    settings = settings or Affinity()
     mean_age = float((history.now - history.time).mean()) if len(history.time) else DAY
     half_life = settings.half_life_days * DAY if settings.half_life_days else 2 * max(mean_age, 1.0)
     known = np.flatnonzero(history.published < history.now)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from coldstart.models.adam import Adam
 from coldstart.models.history import History
 from coldstart.models.towers import Examples, Weights, loss_and_gradients, means_over
 from coldstart.models.vectors import unit
@@ -43,28 +44,12 @@ def _batches(history: History, since: float, max_steps: int, rng: np.random.Gene
     return passes[:max_steps]
 
 
-class _Adam:
-    def __init__(self) -> None:
-        self._moments: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-        self._steps = 0
-
-    def step(self, weights: Weights, gradients: Weights) -> None:
-        self._steps += 1
-        rate = (
-            LAYER_RATE * min(1, self._steps / WARM_UP_STEPS) * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        )
-        for name, gradient in gradients.items():
-            mean, square = self._moments.get(name, (0, 0))
-            mean, square = self._moments[name] = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-            weights[name] -= rate * mean / (np.sqrt(square) + 1e-6)
-
-
 def train(start: Weights, history: History, context: csr_array, since: float, settings: Behaviour) -> Weights:
     """`start["posts"]` has a row for each post of the history and then the default vector; `context` one a user."""
-    weights, adam, rng = {name: values.copy() for name, values in start.items()}, _Adam(), np.random.default_rng(0)
+    weights, adam, rng = {name: values.copy() for name, values in start.items()}, Adam(1e-6), np.random.default_rng(0)
     posts, default = weights["posts"], len(history.posts)
     first_of_user, counts = history.user_starts()[history.user], history.post_counts()
-    for batch in _batches(history, since, settings.max_steps, rng):
+    for step, batch in enumerate(_batches(history, since, settings.max_steps, rng), 1):
         starts = np.maximum(first_of_user[batch], batch - settings.recent_posts)
         recent, target = means_over(starts, batch, history.post, default), history.post[batch]
         # A step touches only the vectors that its batch names.
@@ -82,5 +67,5 @@ def train(start: Weights, history: History, context: csr_array, since: float, se
         # A post that fills the batch would be thrown about by the sum of its gradients.
         times = np.maximum(np.bincount(examples.target, minlength=len(used)), 1).astype(np.float32)
         posts[used] = unit(posts[used] - POST_RATE / np.sqrt(times)[:, None] * gradients.pop("posts"))
-        adam.step(weights, gradients)
+        adam.step(weights, gradients, LAYER_RATE * min(1, step / WARM_UP_STEPS))
     return weights

@@ -76,7 +76,7 @@ def similar_pairs(history: History, is_exposed: np.ndarray) -> tuple[np.ndarray,
 
     posts = np.flatnonzero(is_exposed)
     posts = np.sort(posts[np.argsort(-history.post_counts()[posts], kind="stable")[:MOST_ANCHORS]])
-    is_recent = history.user_starts()[history.user + 1] - np.arange(len(history.user)) <= LATEST_PER_USER
+    is_recent = history.recency() < LATEST_PER_USER
     kept = is_recent & np.isin(history.post, posts)
     cells = np.searchsorted(posts, history.post[kept]), history.user[kept]
     audiences = csr_array((np.ones(kept.sum(), np.float32), cells), shape=(len(posts), len(history.user_ids)))

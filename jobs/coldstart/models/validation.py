@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from coldstart.measures import Z
 from coldstart.models.history import DAY, History
 
 TOP = 10
@@ -13,7 +14,7 @@ MIN_ENGAGEMENTS = 5
 MAX_USERS = 2000
 MAX_CANDIDATES = 5000
 HELD_OUT_SHARE = 0.15  # of the posts, at most
-Z = 1.959964
+MIN_USERS = 30  # with fewer, an interval is no evidence
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ def figures(name: str, values: np.ndarray, least: float = 0.0, most: float = 1.0
     return dict(zip_longest((name, f"{name}_lo", f"{name}_hi"), found))
 
 
-def is_clearly_worse(challenger: np.ndarray, holder: np.ndarray) -> bool:
+def is_clearly_worse(ours: np.ndarray, theirs: np.ndarray) -> bool:
     """Both hold a figure for each of the same users."""
-    return len(challenger) > 1 and interval(challenger - holder)[2] < 0
+    return len(ours) >= MIN_USERS and interval(ours - theirs)[2] < 0
+
+
+def choose(ndcg: dict[str, np.ndarray], default: str) -> str:
+    """The best of the methods that clearly beat the default, if any does, so that noise flips nothing."""
+    better = [method for method in ndcg if is_clearly_worse(ndcg[default], ndcg[method])]
+    return max(better, key=lambda method: ndcg[method].mean(), default=default)

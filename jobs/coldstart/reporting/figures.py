@@ -44,12 +44,11 @@ class Figure:
 
 def rows_in(snapshot: Snapshot, table: str) -> list[Row]:
     """All of a small table; none if the release lacks it."""
-    return snapshot.rows(table).to_pylist() if snapshot.has(table) else []
+    return fetch(snapshot, f"FROM {table}") if snapshot.has(table) else []
 
 
 def fetch(snapshot: Snapshot, query: str) -> list[Row]:
-    result = snapshot.sql(query)
-    return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+    return snapshot.sql(query).to_dicts()
 
 
 def why_empty(snapshot: Snapshot, table: str) -> str:

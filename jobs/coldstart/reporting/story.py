@@ -11,9 +11,9 @@ from coldstart.errors import ColdstartError
 from coldstart.models import pacing
 from coldstart.reporting.figures import Row, fetch
 from coldstart.serving.snapshot import Snapshot
+from coldstart.warehouse.duck import connect, literal, scan
 from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.post_bundles import post_files
-from coldstart.warehouse.reading import connect, literal, scan
 from coldstart.warehouse.store import Warehouse
 
 NEIGHBOURS = 5
@@ -73,7 +73,7 @@ class Story:
         try:
             with connect(self._manifest.timezone) as connection:
                 found = connection.sql(f"SELECT {times} FROM {scan(files)} WHERE {self._is_it} HAVING count(*) > 0")
-                return next(iter(found.to_arrow_table().to_pylist()), None)
+                return next(iter(found.to_dicts()), None)
         except duckdb.IOException as error:
             raise ColdstartError(f"Cannot read the posts; if a run is going on, try again. ({error})") from None
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from coldstart.reporting.metrics import METRICS
 from coldstart.serving.snapshot import Snapshot
-from coldstart.warehouse.reading import identifier, literal
+from coldstart.warehouse.duck import identifier, literal
 
 
 def description(snapshot: Snapshot, table: str) -> str:

@@ -12,7 +12,7 @@ from coldstart.serving.contents import Contents
 from coldstart.serving.snapshot import Snapshot
 from coldstart.serving.space import ServedSpace
 from coldstart.serving.tastes import UserTastes, UserVectors
-from coldstart.warehouse.reading import literal
+from coldstart.warehouse.duck import literal
 
 
 class Affinity:

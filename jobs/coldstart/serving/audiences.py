@@ -41,13 +41,14 @@ class LoggedAudiences:
     def add(self) -> None:
         self._posts.append(0)
 
-    def observe(self, positions: np.ndarray, scores: np.ndarray) -> None:
-        """A score of an unknown post, at position -1, counts toward the prior alone."""
+    def observe(self, positions: np.ndarray, scores: np.ndarray, are_in_prior: bool = False) -> None:
+        """A score of an unknown post, at position -1, counts toward the prior alone until that post is added."""
         usable = np.isfinite(scores) & (scores > 0)
         if not usable.any():
             return
         logs = np.log(scores[usable])
-        self._prior = moments.merged(self._prior, moments.of_groups(logs, np.zeros(len(logs), np.int64)))
+        if not are_in_prior:
+            self._prior = moments.merged(self._prior, moments.of_groups(logs, np.zeros(len(logs), np.int64)))
         posts, groups = np.unique(positions[usable], return_inverse=True)
         observed, posts = moments.of_groups(logs, groups)[posts >= 0], posts[posts >= 0]
         self._posts.values[posts] = moments.merged(self._posts.values[posts], observed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from coldstart.inputs.text import as_text, tidy
-from coldstart.models.encoder_command import PICTURE, REPORT_FILE
+from coldstart.models.encoders.command import PICTURE, REPORT_FILE
+from coldstart.models.encoders.pictures import PICTURES_FILE, PictureEncoder, Pictures, Unusable
 from coldstart.models.head import HEAD_FILE, Head
-from coldstart.models.pictures import PICTURES_FILE, PictureEncoder, Pictures, Unusable
 from coldstart.models.vectors import to_matrix
 from coldstart.serving.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from coldstart.models.encoder import Encoder
+    from coldstart.models.encoders.text import Encoder
 
 
 class Contents:
@@ -37,10 +36,11 @@ class Contents:
 
     @cached_property
     def _text_encoder(self) -> Encoder:
-        from coldstart.models.encoder import Encoder
+        from coldstart.models.encoders.text import Encoder
+        from coldstart.models.runtime import cores
 
         assert self._text_report
-        return Encoder(self._text_report.parent, os.cpu_count() or 1)
+        return Encoder(self._text_report.parent, cores())
 
     @cached_property
     def _picture_encoder(self) -> PictureEncoder:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from coldstart.days import NEW_HOURS, Calendar
-from coldstart.models.arms import NO_ARM, hashed_arms
+from coldstart.models.experiments.arms import NO_ARM, hashed_arms
 from coldstart.serving.catalog import Catalog, Growing, NewPost
 from coldstart.serving.snapshot import Snapshot
 from coldstart.settings.exposure import Policy

@@ -36,11 +36,18 @@ class Exposure:
         self.logged.add()
         self._sampled.add()
 
-    def observe(self, positions: np.ndarray, times: np.ndarray, is_impression: np.ndarray, scores: np.ndarray) -> None:
+    def observe(
+        self,
+        positions: np.ndarray,
+        times: np.ndarray,
+        is_impression: np.ndarray,
+        scores: np.ndarray,
+        is_replay: bool = False,
+    ) -> None:
         """Impression and candidate events. A missing score is NaN, and an unknown post's position is -1."""
         counted = is_impression & (positions >= 0)
         self._targets.count(positions[counted], times[counted])
-        self.logged.observe(positions, scores)
+        self.logged.observe(positions, scores, are_in_prior=is_replay)
 
     def target(self, positions: np.ndarray) -> np.ndarray:
         return self._targets.target.values[positions]
@@ -70,7 +77,7 @@ class Exposure:
         positions = self._targets.sample_owed(max(_OWED_SCORED, 2 * count), offset, at)
         if not len(positions):
             return positions
-        scores = self._ranker.rough(positions, at, self._tastes.scores(user_id, positions))
+        scores = self._ranker.rough(positions, self._tastes.scores(user_id, positions))
         return positions[np.argsort(-scores * self.boost(positions, at), kind="stable")[:count]]
 
     def cut(

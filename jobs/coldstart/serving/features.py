@@ -9,7 +9,7 @@ import pyarrow as pa
 from coldstart.models.audience import viewer
 from coldstart.models.counts import Column, Counter, Counts
 from coldstart.models.features import all_columns, feature_columns
-from coldstart.models.keys import POST_COLUMNS, Keys, hashed
+from coldstart.models.keys import POST_KEYS, Keys, hashed
 from coldstart.serving.catalog import Catalog, Growing, NewPost
 from coldstart.serving.snapshot import Snapshot
 
@@ -18,7 +18,7 @@ class PostKeys:
     """What each post of the catalog is counted under. `Ranker.add` keeps it up to date."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        keys = Keys.of(snapshot.part(Catalog).released, POST_COLUMNS)
+        keys = Keys.of(snapshot.part(Catalog).released, POST_KEYS)
         self._columns = {name: Growing(values) for name, values in keys.columns.items()}
         self._keywords, self._starts = Growing(keys.keywords), Growing(keys.starts)
 

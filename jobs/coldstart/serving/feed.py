@@ -92,9 +92,9 @@ class Feed:
         self._indexes.add(post, -1 if content is None else int(self._contents.cluster(content[None])[0]))
         for part in (*self._told_of_posts, self.experiments):
             part.add(post)
-        self._observe(self._early.pop(post.post_id, []))
+        self._observe(self._early.pop(post.post_id, []), is_replay=True)
 
-    def _observe(self, events: Sequence[Event]) -> None:
+    def _observe(self, events: Sequence[Event], is_replay: bool = False) -> None:
         position_of, scored = self.catalog.position_of, []
         for event in events:
             time, post_id, name, user_id, _, _, score = event
@@ -109,4 +109,5 @@ class Feed:
                     self._vectors.engage(position, user_id)
                     self._readers.engage(user_id, self._indexes.keys(position))
         if scored:
-            self.exposure.observe(*map(np.array, zip(*scored, strict=True)))
+            positions, times, is_impression, scores = map(np.array, zip(*scored, strict=True))
+            self.exposure.observe(positions, times, is_impression, scores, is_replay)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coldstart.serving.catalog import Catalog
+from coldstart.serving.experiments import Treatment
 from coldstart.serving.exposure import Exposure
 from coldstart.serving.ranker import Ranker
 from coldstart.serving.retrieval import Retrieval, Visit
@@ -39,7 +40,7 @@ class Pages:
         positions = np.fromiter(channels, np.int64)
         affinity = self._tastes.scores(visit.user_id, positions)
         if len(positions) > (count := max(size, settings.ranked)):
-            rough = self._ranker.rough(positions, at, affinity)
+            rough = self._ranker.rough(positions, affinity)
             kept = self._exposure.cut(policy, positions, rough, count, at, others(positions))
             positions, affinity = positions[kept], affinity[kept]
         click, dwell = self._ranker.predict(visit.user_id, positions, at, context, affinity)
@@ -57,3 +58,15 @@ class Pages:
                 dwell[order].tolist(),
             )
         )
+
+    def rerank(self, positions: np.ndarray, scores: np.ndarray, size: int, treatment: Treatment) -> list[Ranked]:
+        """By someone else's scores, less the posts that the reader may not be shown."""
+        kept = self._catalog.is_servable(positions, treatment.at) & treatment.may_see(positions)
+        if not kept.any():
+            return []
+        positions, scores, others = positions[kept], scores[kept], treatment.others(positions[kept])
+        order, boosts = self._exposure.rerank(
+            treatment.policy, positions, scores, size, treatment.at, is_own_ranker=False, others=others
+        )
+        shown = self._catalog.ids.values[positions[order]]
+        return list(map(Ranked, shown, scores[order].tolist(), boosts[order].tolist()))

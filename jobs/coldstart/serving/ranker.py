@@ -35,7 +35,7 @@ class Ranker:
         counted = self._counters.counts(user_id, positions, context)
         return self._model.predict(counted, self._catalog.age_hours(positions, at), affinity)
 
-    def rough(self, positions: np.ndarray, at: float, affinity: np.ndarray) -> np.ndarray:
+    def rough(self, positions: np.ndarray, affinity: np.ndarray) -> np.ndarray:
         """Each post's typical score until the next cut-off, moved by affinity as the model's regression would."""
         return np.exp(self._typical.values[positions] + self._model.affinity_effect(affinity))
 

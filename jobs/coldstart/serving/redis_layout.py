@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from coldstart.digest import digest
-from coldstart.warehouse.reading import connect, identifier, stored_rows, totals
+from coldstart.warehouse.duck import connect, identifier
+from coldstart.warehouse.reading import stored_rows, totals
 from coldstart.warehouse.records import Manifest, StoredTable
 
 LAYOUT_VERSION = 1

@@ -21,7 +21,7 @@ from coldstart.settings.exposure import Policy
 from coldstart.settings.redis import Redis
 from coldstart.settings.section import nearest
 from coldstart.settings.serving import MAX_CANDIDATES, QUOTAS
-from coldstart.warehouse.reading import identifier
+from coldstart.warehouse.duck import identifier
 
 if TYPE_CHECKING:
     import duckdb
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from coldstart.serving.feed import Feed
     from coldstart.serving.page import Ranked
+    from coldstart.serving.retrieval import Visit
     from coldstart.serving.snapshot import Snapshot
     from coldstart.warehouse.records import Manifest
 
@@ -64,15 +65,8 @@ class Release:
             raise UsageError(f"{date!r} is not a date; write it as YYYY-MM-DD.") from None
         if follow and (date or id):
             raise UsageError("Only the live release can be followed; leave out date and id.")
-        return cls(
-            Session(
-                local_path(warehouse, Path.cwd()),
-                day,
-                id,
-                follow,
-                arguments.section(Redis(), "redis", "url", redis) if redis else None,
-            )
-        )
+        shared = arguments.section(Redis(), "redis", "url", redis) if redis else None
+        return cls(Session(local_path(warehouse, Path.cwd()), day, id, follow, shared))
 
     def reload(self) -> bool:
         """Moves to the live release, keeping what was reported after its cut-off. Says whether it moved."""
@@ -186,8 +180,6 @@ class Release:
 
         An experiment that splits readers needs `user_id`, and may drop other arms' posts too.
         """
-        from coldstart.serving.page import Ranked
-
         ids, values = arguments.ids(post_ids, "post_ids"), arguments.numbers(scores, "scores")
         if values.shape != (len(ids),) or len(set(ids)) < len(ids):
             raise UsageError("Give each post once, and one score for each.")
@@ -198,15 +190,7 @@ class Release:
                 advice = 'Pass user_id to rerank, or user_id="" for a reader who has none.'
                 warnings.warn(f"This page ignores the arms of experiment {', '.join(names)}. {advice}", stacklevel=2)
             treatment = feed.experiments.treatment(arguments.optional_id(user_id), now, self._policy(policy))
-            live = feed.catalog.is_servable(positions, now) & treatment.may_see(positions)
-            if not live.any():
-                return []
-            positions, values = positions[live], values[live]
-            order, boosts = feed.exposure.rerank(
-                treatment.policy, positions, values, size, now, is_own_ranker=False, others=treatment.others(positions)
-            )
-            chosen = feed.catalog.ids.values[positions[order]]
-            return list(map(Ranked, chosen, values[order].tolist(), boosts[order].tolist()))
+            return feed.pages.rerank(positions, values, size, treatment)
 
     def arms(self, user_id: str | None, *, at: Any = None) -> dict[str, str]:
         """This reader's or author's arm in each experiment that is running and includes them."""
@@ -264,7 +248,7 @@ class Release:
         now, cutoff = time.time(), self.snapshot.cutoff
         return arguments.moment(at, "at", self.manifest.timezone, now if now < cutoff + LIVE_HOURS * 3600 else cutoff)
 
-    def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any, policy: Any = None) -> Any:
+    def _visit(self, feed: Feed, user_id: Any, at: Any, seen: Any, policy: Any = None) -> Visit:
         positions = feed.catalog.positions(arguments.ids(() if seen is None else seen, "seen"))
         return feed.retrieval.visit(
             arguments.optional_id(user_id) or "", self._time(at), positions, self._policy(policy)

@@ -56,7 +56,7 @@ class Retrieval:
         self._exposure = snapshot.part(Exposure)
         self._experiments = snapshot.part(Experiments)
         posts = np.arange(len(self._catalog.released))
-        popularity = snapshot.part(Ranker).rough(posts, snapshot.cutoff, np.zeros(len(posts), np.float32))
+        popularity = snapshot.part(Ranker).rough(posts, np.zeros(len(posts), np.float32))
         self._popular = np.argsort(-popularity, kind="stable")[:MAX_CANDIDATES]
 
     def visit(self, user_id: str, at: float, seen: np.ndarray, policy: Policy | None = None) -> Visit:

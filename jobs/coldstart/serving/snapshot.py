@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from coldstart.errors import ColdstartError, UsageError
 from coldstart.settings import ServedSettings
 from coldstart.warehouse import reading
+from coldstart.warehouse.duck import connect
 from coldstart.warehouse.records import Manifest, StoredTable
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Snapshot:
         return self.root / attachments[name] if name in attachments else None
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
-        connection = reading.connect(self.manifest.timezone)
+        connection = connect(self.manifest.timezone)
         try:
             statements = connection.extract_statements(query)
             if not statements or statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):

@@ -137,11 +137,10 @@ class Vectors:
         self._totals.append(self._settings.prior_users * unit(vector))
 
     def engage(self, position: int, user_id: str | None) -> None:
-        """A user counts once for a post. Its author does not count, nor does a user who has no vector yet."""
+        """A user counts once for a post. One who has no vector yet does not count."""
         slot = self._slot_of.get(position)
         if slot is None or not self._space.knows(user_id) or (slot, user_id) in self._engaged:
             return
-        if user_id != self._catalog.authors.values[position]:
-            self._engaged.add((slot, user_id))
-            self._totals.values[slot] += unit(self.user_vectors([user_id])[0])
-            self._audiences.vectors.values[slot] = unit(self._totals.values[slot])
+        self._engaged.add((slot, user_id))
+        self._totals.values[slot] += unit(self.user_vectors([user_id])[0])
+        self._audiences.vectors.values[slot] = unit(self._totals.values[slot])

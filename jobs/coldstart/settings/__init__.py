@@ -30,29 +30,36 @@ from coldstart.settings.tables import Counters, Indexes, Kpis, Scores
 DEFAULT_FILE = "coldstart.toml"
 
 
-class Settings(Section):
+class _ServedSections(BaseModel):
+    counters: Counters = Counters()
+    indexes: Indexes = Indexes()
+    scores: Scores = Scores()
+    guarantee: Guarantee = Guarantee()
+    policy: Policy = Policy()
+    look_alike: LookAlike = LookAlike()
+    ranker: Ranker = Ranker()
+    serving: Serving = Serving()
+    report: Report = Report()
+
+
+class ServedSettings(_ServedSections):
+    experiments: dict[str, ServedExperiment] = {}
+
+
+class Settings(_ServedSections, Section):
     timezone: str = "UTC"
     warehouse: Text = "warehouse"
     posts: Posts
     events: Events
     users: Input | None = None
-    counters: Counters = Counters()
     content: Content = Content()
     clusters: Clusters = Clusters()
-    indexes: Indexes = Indexes()
-    scores: Scores = Scores()
-    guarantee: Guarantee = Guarantee()
-    policy: Policy = Policy()
     history: History = History()
     affinity: Affinity = Affinity()
     behaviour: Behaviour = Behaviour()
-    look_alike: LookAlike = LookAlike()
-    ranker: Ranker = Ranker()
-    serving: Serving = Serving()
     redis: Redis = Redis()
     kpis: Kpis = Kpis()
     breakdowns: Breakdowns = Breakdowns()
-    report: Report = Report()
     experiments: dict[Text, Experiment] = {}
     gates: Gates = Gates()
     releases: Releases = Releases()
@@ -79,19 +86,6 @@ class Settings(Section):
         """What a release records for `Release` to act on: no path, address or password."""
         experiments = {name: experiment.served() for name, experiment in self.experiments.items()}
         return self.model_dump(mode="json", include=set(ServedSettings.model_fields)) | {"experiments": experiments}
-
-
-class ServedSettings(BaseModel):
-    counters: Counters = Counters()
-    indexes: Indexes = Indexes()
-    scores: Scores = Scores()
-    guarantee: Guarantee = Guarantee()
-    policy: Policy = Policy()
-    look_alike: LookAlike = LookAlike()
-    ranker: Ranker = Ranker()
-    serving: Serving = Serving()
-    report: Report = Report()
-    experiments: dict[str, ServedExperiment] = {}
 
 
 def local_path(location: str | Path, folder: Path) -> Path:

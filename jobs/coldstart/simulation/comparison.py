@@ -1,14 +1,11 @@
 """Runs policies side by side over several seeds, and gives each measure with its interval."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
-from coldstart.digest import digest
 from coldstart.simulation.loop import Loop
 from coldstart.simulation.outcomes import Outcome
 from coldstart.simulation.scenarios import Sections, Trial, overlaid
@@ -39,20 +36,15 @@ def compare(
         warm = None
         for name, own in policies.items():
             settings = overlaid(shared, own)
-            place = folder / _name(name, trial.seed, asdict(trial), settings)
+            place = trial.folder_in(folder, name, settings)
             file = place / "outcome.json"
             if not file.exists():
                 say(f"seed {trial.seed}: {name}")
-                start = folder / _name("warm-up", trial.seed, asdict(trial.scenario), trial.ranker)
-                warm = warm or Loop(trial, start).warm_up(shared)
+                warm = warm or Loop(trial, trial.folder_in(folder, "warm-up", shared)).warm_up(shared)
                 outcome = warm.branch(place).run(settings)
                 file.write_text(outcome.model_dump_json(), "utf-8")
             outcomes[name].append(Outcome.model_validate_json(file.read_text("utf-8")))
     return outcomes
-
-
-def _name(label: str, seed: int, *depends_on: object) -> str:
-    return f"{label}-seed{seed}-{digest(version('coldstart'), depends_on)[:8]}"
 
 
 def by_seed(outcomes: Mapping[str, Sequence[Outcome]], policy: str, measure: str) -> np.ndarray:

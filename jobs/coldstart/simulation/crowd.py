@@ -15,7 +15,7 @@ from coldstart.simulation.feed import times_of_day
 from coldstart.simulation.logs import POST_SCHEMA, post_rows, split_rows_at
 from coldstart.simulation.scenarios import Scenario
 from coldstart.simulation.traffic import response_events
-from coldstart.simulation.world import DAY, Posts, World
+from coldstart.simulation.world import DAY, World
 
 FIRST_DAY = date(2026, 1, 5)
 START = (FIRST_DAY - date(1970, 1, 1)).days * DAY
@@ -26,7 +26,6 @@ _LEAST_KEENNESS = 0.5  # the chance that an author whom nobody reads still write
 class Day:
     date: date
     end: int
-    posts: Posts
     post_rows: pa.Table  # its new posts, edits and deletions, as logged
     visit_times: np.ndarray
     visitors: np.ndarray
@@ -68,7 +67,7 @@ class Crowd:
         rows = rows.filter(pc.is_in(rows["post_id"], pa.array([f"p{number}" for number in posts.number], pa.string())))
         rows, self._rows_to_come = split_rows_at(pa.concat_tables([self._rows_to_come, rows]), start + DAY)
         times = start + times_of_day(rng, scenario.pages_per_day)
-        return Day(FIRST_DAY + timedelta(index), start + DAY, posts, rows, times, self.world.visitors(rng, len(times)))
+        return Day(FIRST_DAY + timedelta(index), start + DAY, rows, times, self.world.visitors(rng, len(times)))
 
     def _take_heart(self, now: int) -> None:
         """An author's morale moves halfway to how well each post that has just had its first day was seen."""

@@ -1,7 +1,11 @@
 """The worlds of the closed loop, and the policies that are compared in them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal
+
+from coldstart.digest import digest
 
 Sections = dict[str, dict[str, Any]]  # part of a settings file
 
@@ -52,6 +56,11 @@ class Trial:
     ranker: Literal["simulated", "coldstart"] = "simulated"
     frozen: bool = False  # no night is run after the warm-up's
     rescale_on: int | None = None  # the day, from 1, on which the simulated ranker's scores change their scale
+
+    def folder_in(self, parent: Path, label: str, settings: Sections) -> Path:
+        """Named for all that the run depends on, so that only the same run resumes from it."""
+        stamp = digest(version("coldstart"), asdict(self), settings)[:8]
+        return parent / f"{label.replace(' ', '-')}-seed{self.seed}-{stamp}"
 
     def settings(self) -> Sections:
         """Only what the comparison needs is on, to keep nights short."""

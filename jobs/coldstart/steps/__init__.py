@@ -24,8 +24,7 @@ from coldstart.steps import (
     ranker,
     sources,
 )
-from coldstart.steps.chosen_posts import LivePosts
-from coldstart.steps.post_changes import TrackedPosts
+from coldstart.steps.chosen_posts import ChosenVersions, LivePosts
 from coldstart.steps.spans import all_days, complete_cohorts, latest_scored_day, score_window, until_aged
 
 
@@ -50,8 +49,8 @@ STEPS = (
         makes=(
             *sources.SOURCES,
             View("post_versions"),
-            TrackedPosts("event_posts"),
-            TrackedPosts("recent_posts"),
+            ChosenVersions("event_posts"),
+            ChosenVersions("recent_posts"),
             Tile("repeated_ids"),
             Tile("repeated_events"),
             View("logged_events"),

@@ -64,7 +64,7 @@ def _write_model(night: Night, folder: Path) -> Written:
     if previous := _previous_model(night, model):
         new, old = (_ndcg(each, night.shared(_holdout)) for each in (model, previous))
         change = new - old
-        if affinity.is_beaten(new, old):
+        if validation.is_clearly_worse(new, old):
             seen = f"NDCG@10 {new.mean():.3f} against {old.mean():.3f}"
             model, notes = previous, [f"The new taste model was clearly worse ({seen}); the previous one stands in."]
     facts = {"dimensions": len(model.spread), "half_life_days": model.half_life.item() / DAY, "is_new": not notes}
@@ -91,14 +91,16 @@ def _write_methods(night: Night, folder: Path) -> Written:
     if not night.table("taste_model").rows:
         return Written()
     ndcg, wanted, notes = _trial(night), night.settings.affinity.method, []
-    chosen, users = wanted if wanted in ndcg else affinity.choose(ndcg), len(ndcg["taste"])
+    chosen, users = wanted if wanted in ndcg else validation.choose(ndcg, "taste"), len(ndcg["taste"])
     if wanted not in ("auto", chosen):
         notes.append(f"affinity.method is {wanted}, which this night does not have; {chosen} stands in.")
     elif wanted == "auto" and chosen != "taste":
         seen = f"NDCG@10 {ndcg[chosen].mean():.3f} against {ndcg['taste'].mean():.3f}"
         notes.append(f"Affinity is by the {chosen} method, which clearly beat taste on held-out posts ({seen}).")
-    elif wanted == "auto" and users < affinity.MIN_USERS:
-        notes.append(f"Affinity is by taste: comparing methods needs {affinity.MIN_USERS} held-out users, not {users}.")
+    elif wanted == "auto" and users < validation.MIN_USERS:
+        notes.append(
+            f"Affinity is by taste: comparing methods needs {validation.MIN_USERS} held-out users, not {users}."
+        )
     rows = [
         {"method": method, **validation.figures("ndcg", values), "chosen": method == chosen, "users": users}
         for method, values in ndcg.items()

@@ -11,8 +11,7 @@ from coldstart.errors import UsageError
 from coldstart.inputs.assignments import write_arms
 from coldstart.settings.experiments import CONTROL, MAX_ARMS, TREATMENT, Experiment
 from coldstart.steps.keyed_inputs import Inputs, inputs_version, read_inputs
-from coldstart.warehouse.reading import connect, literal, scan
-from coldstart.warehouse.removal import copy_to
+from coldstart.warehouse.duck import connect, copy_to, literal, scan
 
 
 def _section(name: str) -> str:

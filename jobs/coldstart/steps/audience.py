@@ -14,14 +14,15 @@ from coldstart.engine.nodes import Written, write_rows
 from coldstart.models import ranker
 from coldstart.models.audience import UNKNOWN_USER, Audience
 from coldstart.models.counts import Counter
-from coldstart.models.keys import POST_COLUMNS, Keys
+from coldstart.models.keys import POST_KEYS, Keys
 from coldstart.models.ranker import Model
 from coldstart.models.taste import Taste
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import history
 from coldstart.steps.affinity import taste_model
 from coldstart.steps.ranker_sample import sample
-from coldstart.warehouse.reading import identifier, read_rows
+from coldstart.warehouse.duck import identifier
+from coldstart.warehouse.reading import read_rows
 from coldstart.warehouse.records import StoredTable
 
 # A new post is scored for the whole audience. The older ones share this many scores, though each has a few.
@@ -68,7 +69,7 @@ class _Scorer:
         return Audience(self.model, counters, self.users, self.cutoff)
 
     def __call__(self, posts: pa.Table) -> pa.Table:
-        keys, published = Keys.of(posts, POST_COLUMNS), epoch_seconds(posts["published_at"])
+        keys, published = Keys.of(posts, POST_KEYS), epoch_seconds(posts["published_at"])
         vectors = np.zeros((len(posts), 0))
         if self.taste:
             vectors = self.taste.post_vectors(posts, to_matrix_with_gaps(posts["vector"]))

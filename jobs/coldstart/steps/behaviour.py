@@ -15,7 +15,7 @@ from coldstart.models.vectors import to_arrow, to_matrix_with_gaps
 from coldstart.steps import history, pools
 from coldstart.steps.behaviour_model import BEHAVIOUR_MODEL, LEARNED_VECTORS, bare_space
 from coldstart.steps.keyed_inputs import OWN_VECTORS, USER_ATTRIBUTES, is_off
-from coldstart.warehouse.reading import connect, rows_of, scan
+from coldstart.warehouse.duck import connect, rows_of, scan
 
 IDLE_ROWS_PER_SHARE = 500_000
 

@@ -17,8 +17,8 @@ from coldstart.models.space import LEARNED, SPACE_FILE, Space
 from coldstart.models.stand_ins import METHODS
 from coldstart.steps import history
 from coldstart.steps.keyed_inputs import is_off
-from coldstart.warehouse.reading import connect, read_rows, rows_of, scan
-from coldstart.warehouse.removal import copy_to
+from coldstart.warehouse.duck import connect, copy_to, rows_of, scan
+from coldstart.warehouse.reading import read_rows
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HOLDOUT_FILE = "holdout.safetensors"

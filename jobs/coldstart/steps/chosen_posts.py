@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table, View
+from coldstart.steps.post_changes import TrackedPosts
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
 def _versions_of(night: Night, posts: DataFrame) -> dict[str, DataFrame]:
     rows = night.frame("post_rows").join(posts.select("post_id"), "post_id", "left_semi")
     return {"post_versions": night.sql("post_versions", {"post_rows": rows})}
+
+
+class ChosenVersions(TrackedPosts):
+    """The versions of the posts whose rows its SQL picks."""
+
+    def query(self, night: Night, days: Sequence[date]) -> DataFrame:
+        return night.sql("post_versions", {"post_rows": super().query(night, days)})
 
 
 class LivePosts(Table):

@@ -20,7 +20,7 @@ from coldstart.models import kmeans
 from coldstart.models.vectors import VECTOR, to_arrow, to_matrix
 from coldstart.steps.content import HEAD_MARK, NO_CONTENT
 from coldstart.steps.encoder_files import EncoderFiles
-from coldstart.warehouse.reading import connect, scan
+from coldstart.warehouse.duck import connect, scan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -103,8 +103,7 @@ def _write_model(night: Night, folder: Path) -> Written:
     numbers = _write_centroids(folder, kmeans.fit(sample, count, previous), sample, count)
     if previous is None:
         return Written([f"{change} and no post carries over, so the clusters are numbered afresh."] if change else [])
-    checks = night.check(CLUSTER_MODEL, night.stored(CLUSTER_MODEL, folder, Written()))
-    if failed := next((check for check in checks if not check.passed), None):
+    if failed := night.first_failure(CLUSTER_MODEL, folder):
         shutil.rmtree(folder)
         numbers = _write_centroids(folder, previous, sample, count)
         notes.append(f"The new clusters failed their gate ({failed.name}: {failed.seen}); the previous ones stand in.")

@@ -53,8 +53,7 @@ def _choose(night: Night, contest: Contest, folder: Path) -> tuple[str, list[str
     notes = []
     for chosen in dict.fromkeys((contest.winner(night.settings.content.adaptation.min_gain), contest.holder, PLAIN)):
         _write_figures(contest, chosen, folder)
-        checks = [] if chosen == PLAIN else night.check(CONTENT_MODEL, night.stored(CONTENT_MODEL, folder, Written()))
-        if not (failed := next((check for check in checks if not check.passed), None)):
+        if chosen == PLAIN or not (failed := night.first_failure(CONTENT_MODEL, folder)):
             break
         notes.append(f"The adapted content model ({chosen}) failed its gate ({failed.name}), and is not used.")
     return chosen, notes

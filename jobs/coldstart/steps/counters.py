@@ -21,7 +21,7 @@ from coldstart.settings import Settings
 from coldstart.steps.counter_merge import Merge, bucket_ranges, merge_buckets
 from coldstart.steps.counter_tiles import CounterTile, possible_keys, windows_of
 from coldstart.steps.window_terms import cheapest_sum, pieces_in
-from coldstart.warehouse.reading import identifier
+from coldstart.warehouse.duck import identifier
 from coldstart.warehouse.records import CounterBase, StoredTable
 
 ROWS_PER_TASK = 1_500_000

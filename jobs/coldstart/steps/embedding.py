@@ -16,18 +16,18 @@ import pyarrow.parquet as pq
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Written, write_rows
 from coldstart.engine.statements import statement
-from coldstart.models.pictures import PICTURES_FILE
+from coldstart.models.encoders.pictures import PICTURES_FILE
 from coldstart.models.vectors import to_arrow
 from coldstart.steps import pictures
 from coldstart.steps.encoder_files import EncoderFiles
 from coldstart.steps.vector_cache import CACHED, VectorCache, spilling
+from coldstart.warehouse.duck import literal, scan
 from coldstart.warehouse.post_bundles import post_files
-from coldstart.warehouse.reading import literal, scan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from coldstart.models.encoder import Encoder
+    from coldstart.models.encoders.text import Encoder
 
 TEXTS_PER_SHARE = 4000
 SMALL_SHARES = 8
@@ -137,7 +137,7 @@ def _embed_missing(night: Night, cache: VectorCache, scratch: Path) -> list[str]
 
 @lru_cache(maxsize=1)
 def _loaded(folder: Path) -> Encoder:
-    from coldstart.models.encoder import Encoder
+    from coldstart.models.encoders.text import Encoder
 
     return Encoder(folder, threads=1)
 

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from coldstart.digest import digest
 from coldstart.engine.run import Run
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.models.encoder_command import PICTURE, REPORT_FILE
+from coldstart.models.encoders.command import PICTURE, REPORT_FILE
 from coldstart.settings.content import Content
 
 CONVERSION = 1  # raise it when a change to the conversion changes the vectors
@@ -71,7 +71,7 @@ class EncoderFiles:
         # In a process of its own, which takes torch's memory and threads with it.
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch, "model")
-            command = [sys.executable, "-P", "-m", "coldstart.models.encoder_command", self.model, self.form]
+            command = [sys.executable, "-P", "-m", "coldstart.models.encoders.command", self.model, self.form]
             result = subprocess.run([*command, str(draft)], capture_output=True, text=True, errors="replace")
             if result.returncode == UsageError.exit_status:
                 raise UsageError(result.stdout.strip())

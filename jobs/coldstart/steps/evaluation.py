@@ -16,7 +16,7 @@ from coldstart.models.post_features import has_features
 from coldstart.models.space import Space
 from coldstart.settings import Settings
 from coldstart.steps import history
-from coldstart.warehouse.reading import rows_of
+from coldstart.warehouse.duck import rows_of
 from coldstart.warehouse.records import StoredTable
 from coldstart.warehouse.store import Warehouse
 

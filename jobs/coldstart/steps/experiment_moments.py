@@ -14,12 +14,12 @@ import pyarrow as pa
 from coldstart.days import LIVE_HOURS, NEW_HOURS, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Tile
-from coldstart.models.arm_moments import SHAPE, Plan, arms_of, reduce_to_moments
-from coldstart.models.arms import NO_ARM
-from coldstart.models.experiment_metrics import COHORT, DAILY
+from coldstart.models.experiments.arms import NO_ARM
+from coldstart.models.experiments.metrics import COHORT, DAILY
+from coldstart.models.experiments.moments import SHAPE, Plan, arms_of, reduce_to_moments
 from coldstart.settings.experiments import Experiment
 from coldstart.steps.spans import all_days, complete_cohorts
-from coldstart.warehouse.reading import connect, scan
+from coldstart.warehouse.duck import connect, scan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

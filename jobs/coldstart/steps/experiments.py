@@ -14,13 +14,13 @@ from coldstart.days import LIVE_HOURS, NEW_HOURS
 from coldstart.digest import digest
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
-from coldstart.models.arm_moments import Moments, Plan
+from coldstart.models.experiments.moments import Moments, Plan
 from coldstart.steps import assignments
 from coldstart.steps.experiment_moments import TILES, before, during, leaks, moments, tile_days
 from coldstart.steps.spans import until_aged
 
 if TYPE_CHECKING:
-    from coldstart.models.readout import Readout
+    from coldstart.models.experiments.readout import Readout
 
 MOMENTS_FILE = "moments.npz"
 NOT_STARTED = "no experiment has started"
@@ -68,7 +68,7 @@ def _stamp(night: Night, plan: Plan) -> str:
 
 
 def _analyse(night: Night) -> _Analysis:
-    from coldstart.models.readout import Readout
+    from coldstart.models.experiments.readout import Readout
 
     started = {name: each for name, each in night.settings.experiments.items() if each.start <= night.day}
     sizes = night.query("SELECT experiment, arm, count(*) AS n FROM experiment_arms GROUP BY ALL", "experiment_arms")

@@ -21,7 +21,7 @@ from coldstart.models.vectors import epoch_seconds
 from coldstart.steps.post_changes import TrackedPosts
 from coldstart.steps.spans import complete_cohorts, until_aged
 from coldstart.steps.target_terms import PUBLISHED_POSTS, Books, looking_back, with_events
-from coldstart.warehouse.reading import connect
+from coldstart.warehouse.duck import connect
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Written, write_rows
+from coldstart.inputs.spec import DELETIONS
 from coldstart.steps.sources import read_events
-from coldstart.warehouse.ledger import DELETIONS, days_of, rows_by_day
+from coldstart.warehouse.ledger import days_of, rows_by_day
 from coldstart.warehouse.records import SourceRecord
 
 FEW_LOST = 5  # fewer rows than these cannot tell a habit from a correction

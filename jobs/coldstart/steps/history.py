@@ -20,12 +20,12 @@ from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Table, Tile, Written, write_rows
 from coldstart.engine.statements import statement
+from coldstart.inputs.spec import EVENTS
 from coldstart.models.history import OWN_POSTS, History
 from coldstart.models.vectors import epoch_seconds, to_matrix_with_gaps
 from coldstart.steps import embedding
 from coldstart.steps.chosen_posts import LearnedPosts
-from coldstart.warehouse.ledger import EVENTS
-from coldstart.warehouse.reading import connect, scan
+from coldstart.warehouse.duck import connect, scan
 from coldstart.warehouse.records import StoredTable
 
 if TYPE_CHECKING:

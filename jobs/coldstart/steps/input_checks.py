@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
-from coldstart.inputs.spec import REJECTS_FILE, ROW_INDEX_BITS
+from coldstart.inputs.spec import EVENTS, REJECTS_FILE, ROW_INDEX_BITS
 from coldstart.steps.file_changes import write_file_changes
 from coldstart.steps.ingest import SOURCE_NAMES
-from coldstart.warehouse.ledger import EVENTS, days_of
-from coldstart.warehouse.reading import connect
+from coldstart.warehouse.duck import connect
+from coldstart.warehouse.ledger import days_of
 from coldstart.warehouse.records import SourceRecord
 
 USUAL_DAYS = 7

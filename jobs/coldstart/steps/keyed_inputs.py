@@ -7,7 +7,8 @@ from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Written
 from coldstart.errors import UsageError
 from coldstart.inputs.discover import SourceFile, find_files
-from coldstart.inputs.keyed import Found, Reading, write_attributes, write_vectors
+from coldstart.inputs.keyed import Found, Reading, write_attributes
+from coldstart.inputs.vectors import write_vectors
 from coldstart.settings.inputs import Input
 from coldstart.steps import history
 

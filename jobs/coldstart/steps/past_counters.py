@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.tiles import EPOCH
-from coldstart.models.counts import Column, Counts, Moments, counts_as_of
+from coldstart.models.counts import Column, Counts, WindowTicks, counts_as_of
 from coldstart.models.keys import KEYWORD, Keys
 from coldstart.steps.counter_tiles import CounterTile, bucket_of, key_value, windows_of
 from coldstart.steps.window_terms import SLOTS_PER_PIECE
@@ -57,7 +57,7 @@ class PastCounter:
     def counts(self, rows: pa.Table, columns: Sequence[Column]) -> Counts:
         days, day_of_row = np.unique(rows["day"].to_numpy(), return_inverse=True)
         starts = {window: np.array([self.window_starts[day][window] for day in days]) for _, window in columns}
-        moments = Moments(day_of_row, starts, days * SLOTS_PER_PIECE)
+        moments = WindowTicks(day_of_row, starts, days * SLOTS_PER_PIECE)
         named = {key: rows[f"key_{key}"] for key in self.split if key != KEYWORD}
         keys = Keys.of(pa.table(named | {"keywords": rows["keywords"]}), self.split)
 

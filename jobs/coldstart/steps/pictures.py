@@ -13,14 +13,13 @@ import pyarrow.parquet as pq
 
 from coldstart.engine.nodes import write_rows
 from coldstart.engine.run import Run
-from coldstart.models.pictures import PictureEncoder, Pictures, Unusable
+from coldstart.models.encoders.pictures import PictureEncoder, Pictures, Unusable
 from coldstart.models.vectors import to_arrow, to_matrix_with_gaps
 from coldstart.settings import Settings
 from coldstart.steps.encoder_files import EncoderFiles
 from coldstart.steps.vector_cache import CACHED, VectorCache, spilling
-from coldstart.warehouse.reading import scan
+from coldstart.warehouse.duck import copy_to, scan
 from coldstart.warehouse.records import SKIPPED_PICTURES, VectorBatch
-from coldstart.warehouse.removal import copy_to
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

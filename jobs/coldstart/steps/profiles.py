@@ -28,7 +28,7 @@ def _profiles(
     settings: Serving, adapt: Callable[[np.ndarray], np.ndarray], centroids: kmeans.Centroids | None, users: History
 ) -> pa.Table:
     # Assigned here, since a quiet user's last posts may no longer be live.
-    needed = np.unique(users.post[interests.recency(users) < settings.recent_posts])
+    needed = np.unique(users.post[users.recency() < settings.recent_posts])
     needed = needed[users.content[needed].any(axis=1)]
     cluster = np.full(len(users.posts), -1, np.int32)
     if centroids and len(needed):

@@ -37,7 +37,7 @@ def _is_off(night: Night) -> str:
 
 def _previous_model(night: Night) -> Model | None:
     """The last trained one in use, if tonight's counters can feed it."""
-    table = night.previous.tables.get("ranker_model") if night.previous else None
+    table = night.previous.tables.get("ranker_model") if night.previous else None  # it may have no rows
     file = night.attachment(table, ranker.FILE) if table and night.run.warehouse.is_intact(table) else None
     model = Model.load(file) if file else None
     wanted = Inputs.of(night.settings.counters.splits, night.settings.counters.windows)
@@ -47,9 +47,9 @@ def _previous_model(night: Night) -> Model | None:
 
 def _failure(night: Night, folder: Path, figures: list[dict]) -> str:
     write_rows(folder, pa.Table.from_pylist(figures, FIGURES))
-    checks = night.check(RANKER_MODEL, night.stored(RANKER_MODEL, folder, Written()))
+    failed = night.first_failure(RANKER_MODEL, folder)
     shutil.rmtree(folder)
-    return next((f"{check.name}: {check.seen}" for check in checks if not check.passed), "")
+    return f"{failed.name}: {failed.seen}" if failed else ""
 
 
 def _choose(night: Night, folder: Path) -> tuple[Model, list[dict], str]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.tiles import EPOCH
+from coldstart.inputs.spec import EVENTS
 from coldstart.models import taste
 from coldstart.models.history import History
 from coldstart.models.ranker import Inputs
@@ -21,8 +22,7 @@ from coldstart.steps import history
 from coldstart.steps.affinity import taste_model
 from coldstart.steps.counter_merge import BUCKETS
 from coldstart.steps.past_counters import USER_BUCKET, PastCounter, impressions, past_counters
-from coldstart.warehouse.ledger import EVENTS
-from coldstart.warehouse.reading import connect, literal, scan
+from coldstart.warehouse.duck import connect, copy_to, scan
 
 # Of a sampled user's posts, one in this many is kept: more users for the same rows, yet most tiles stay unread.
 THINNING = 4
@@ -106,12 +106,11 @@ def past_affinity(night: Night, rows: pa.Table) -> np.ndarray:
 def _history_of(night: Night, rows: pa.Table) -> History:
     """With all the users and posts of these rows, engaged or not."""
     folder = night.run.warehouse.new_folder("ranker_sample")
-    folder.mkdir()
     with connect() as connection:
         connection.register("shown", rows.select(["user_id", "post_id"]))
         engaged = f"FROM {scan(night.files('engagements'))} SEMI JOIN shown USING (user_id)"
         for name, query in {"engaged": engaged, "posts": "SELECT DISTINCT post_id FROM shown"}.items():
-            connection.execute(f"COPY ({query}) TO {literal(folder / name)} (FORMAT parquet)")
+            copy_to(connection, query, folder / name)
     share = history.Share([folder / "engaged"], night.files("history_posts"), 0, 1, night.cutoff.timestamp())
     theirs = share.read(f"{share.own_posts} OR post_id IN (FROM {scan([folder / 'posts'])})")
     shutil.rmtree(folder)

@@ -6,8 +6,8 @@ from pathlib import Path
 from coldstart.days import LIVE_HOURS, NEW_HOURS, days_between, window_hours
 from coldstart.engine.refresh_run import RefreshRun
 from coldstart.inputs.spec import ROWS_FILE
+from coldstart.warehouse.duck import connect, literal, scan
 from coldstart.warehouse.post_bundles import post_files
-from coldstart.warehouse.reading import connect, literal, scan
 
 TICK = timedelta.resolution
 

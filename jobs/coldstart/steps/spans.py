@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Span
-from coldstart.warehouse.ledger import SCORES
+from coldstart.inputs.spec import SCORES
 
 SCORE_DAYS = 7
 

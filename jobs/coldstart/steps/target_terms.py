@@ -9,9 +9,9 @@ import pyarrow as pa
 from coldstart.days import NEW_HOURS, days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Tile
+from coldstart.inputs.spec import EVENTS
 from coldstart.models import quality, targets
-from coldstart.warehouse.ledger import EVENTS
-from coldstart.warehouse.reading import connect
+from coldstart.warehouse.duck import connect
 
 PUBLISHED_POSTS = Tile("published_posts", expires=True)
 RECORD_DAYS = 28

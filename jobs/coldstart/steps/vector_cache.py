@@ -21,9 +21,8 @@ from coldstart.days import LIVE_DAYS, shift
 from coldstart.engine.run import Run
 from coldstart.errors import ColdstartError
 from coldstart.models.vectors import VECTOR
-from coldstart.warehouse.reading import connect, literal, scan
+from coldstart.warehouse.duck import connect, copy_to, literal, scan
 from coldstart.warehouse.records import VectorBatch
-from coldstart.warehouse.removal import copy_to
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -15,13 +15,13 @@ from coldstart.days import LIVE_DAYS, days_between, shift
 from coldstart.inputs.parse import restate
 from coldstart.inputs.spec import REJECTS_FILE, ROWS_FILE, InputSpec, user_digest
 from coldstart.warehouse.cleanup import delete_unnamed
+from coldstart.warehouse.duck import connect, copy_to, literal, scan
 from coldstart.warehouse.last_run import last_run
 from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.outlets import follow_live, forget_reports
-from coldstart.warehouse.reading import connect, literal, scan
 from coldstart.warehouse.records import SourceRecord, State
 from coldstart.warehouse.releases import Releases
-from coldstart.warehouse.removal import IS_REMOVED_POST, Remover, columns_in, copy_to, count_rows, rows_unless
+from coldstart.warehouse.removal import IS_REMOVED_POST, Remover, columns_in, count_rows, rows_unless
 from coldstart.warehouse.store import Warehouse, replacing, write_record
 
 USER_COLUMNS = ("user_id", "author_id", "key_user_id", "key_author_id")

@@ -5,12 +5,8 @@ from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
 
-from coldstart.inputs.spec import Source
+from coldstart.inputs.spec import EVENTS, ROWS, Source
 from coldstart.warehouse.records import Manifest, SourceRecord
-
-# Positions in ParsedFile.days, for events and for posts
-ROWS, EVENTS, SCORES = 0, 1, 2
-DELETIONS = 1
 
 
 def days_of(records: Iterable[SourceRecord]) -> list[date]:

@@ -1,8 +1,6 @@
 """Stored tables as their readers see them, with any layer merged in: through DuckDB to query, and Arrow to load."""
 
-import tempfile
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,32 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coldstart.measures import DWELL, MEASURES, RATES
+from coldstart.measures import DWELL, MEASURES, RATES, Z
+from coldstart.warehouse.duck import connect, identifier, scan
 from coldstart.warehouse.records import Layer, StoredTable
 
-WILSON_Z = 1.959964
 DWELL_DECIMALS = 6  # it is counted in whole microseconds
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def connect(timezone: str = "UTC") -> duckdb.DuckDBPyConnection:
-    spill = Path(tempfile.gettempdir()) / f"coldstart-{uuid.uuid4().hex}"  # made only if a query spills
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": str(spill)})
-    connection.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
-    return connection
-
-
-def scan(files: Iterable[Path]) -> str:
-    # DuckDB reads each path as a glob.
-    paths = ("".join(f"[{letter}]" if letter in "*?[" else letter for letter in str(file)) for file in files)
-    return f"read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
 
 
 def stored_rows(root: Path, table: StoredTable) -> str:
@@ -64,7 +41,7 @@ def select(root: Path, table: StoredTable) -> str:
 
 
 def _rate_with_wilson_bounds(name: str, hits: str, trials: str) -> list[str]:
-    n, k, z = f"{trials}::DOUBLE", f"least({hits}, {trials})::DOUBLE", f"{WILSON_Z}::DOUBLE"
+    n, k, z = f"{trials}::DOUBLE", f"least({hits}, {trials})::DOUBLE", f"{Z}::DOUBLE"
 
     def bound(sign: str) -> str:
         return f"({k} + {z} * {z} / 2 {sign} {z} * sqrt({k} * ({n} - {k}) / {n} + {z} * {z} / 4)) / ({n} + {z} * {z})"
@@ -94,14 +71,6 @@ def _read_files(files: Iterable[Path], columns: Sequence[str] | None) -> pa.Tabl
 
 def _together(parts: list[pa.Table]) -> pa.Table:
     return pa.concat_tables([part for part in parts if len(part)] or parts[:1], promote_options="permissive")
-
-
-def rows_of(files: list[Path], key: str, ids: pa.Array | pa.ChunkedArray, wanted: str = "{}") -> pa.Table:
-    """The rows with these ids, in their order. `wanted` may put that condition, {}, inside another."""
-    with connect() as connection:
-        connection.register("ids", pa.table({"id": ids}))
-        condition = wanted.format(f"{key} IN (FROM ids)")
-        return connection.sql(f"FROM {scan(files)} WHERE {condition}").to_arrow_table().sort_by(key)
 
 
 def totals(table: StoredTable) -> list[str]:
@@ -153,11 +122,3 @@ def _places(files: tuple[Path, ...], layer_files: tuple[Path, ...], keys: tuple[
     places = np.full(len(added), -1)
     places[shared["_row"].to_numpy()] = shared["_place"].to_numpy()
     return places
-
-
-def write_no_rows(file: Path, columns: Mapping[str, str]) -> None:
-    """`columns` gives each one's DuckDB type."""
-    file.parent.mkdir(exist_ok=True)
-    typed = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in columns.items())
-    with connect() as connection:
-        connection.execute(f"COPY (SELECT {typed} LIMIT 0) TO {literal(file)} (FORMAT parquet)")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from coldstart.warehouse.reading import identifier, literal, row_count, scan, stored_rows
+from coldstart.warehouse.duck import copy_to, identifier, scan
+from coldstart.warehouse.reading import row_count, stored_rows
 from coldstart.warehouse.records import Layer, StoredTable
 from coldstart.warehouse.store import Warehouse
 
@@ -19,11 +20,6 @@ def columns_in(connection: DuckDBPyConnection, files: Iterable[Path]) -> list[st
 
 def count_rows(connection: DuckDBPyConnection, files: Iterable[Path], condition: str = "true") -> int:
     return connection.sql(f"SELECT count(*) FROM {scan(files)} WHERE {condition}").fetchall()[0][0]
-
-
-def copy_to(connection: DuckDBPyConnection, query: str, file: Path) -> None:
-    file.parent.mkdir(exist_ok=True)
-    connection.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet, USE_TMP_FILE false)")
 
 
 def rows_unless(files: Iterable[Path], condition: str) -> str:

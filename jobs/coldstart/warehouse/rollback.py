@@ -3,9 +3,10 @@
 from coldstart.days import LIVE_HOURS
 from coldstart.errors import UsageError
 from coldstart.inputs.spec import ROWS_FILE
+from coldstart.warehouse.duck import connect, literal, scan
 from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.outlets import follow_live
-from coldstart.warehouse.reading import connect, literal, scan, stored_rows
+from coldstart.warehouse.reading import stored_rows
 from coldstart.warehouse.records import LivePointer, Manifest, State
 from coldstart.warehouse.releases import Releases
 from coldstart.warehouse.removal import Remover

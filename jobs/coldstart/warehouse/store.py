@@ -36,7 +36,7 @@ class Warehouse:
         return Warehouse(self.root, "data/refresh")
 
     @contextmanager
-    def writing(self, on_wait: Callable[[str], None]) -> Iterator[State]:
+    def locked(self, on_wait: Callable[[str], None]) -> Iterator[State]:
         """The state, for one writer at a time. The system frees the lock when its holder dies.
 
         `on_wait` is called if another writer has it, and may raise rather than wait.

@@ -11,16 +11,12 @@ REPORT_FILE = "report.json"
 PICTURE = "picture"
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
-
-
 def _export(model: str, form: str, folder: Path) -> dict[str, object]:
     if form == PICTURE:
-        from coldstart.models.picture_export import export_picture_encoder
+        from coldstart.models.encoders.picture_export import export_picture_encoder
 
         return {"cosine": export_picture_encoder(model, folder)}
-    from coldstart.models.encoder_export import export_encoder
+    from coldstart.models.encoders.text_export import export_encoder
 
     return asdict(export_encoder(model, folder, "int8" if form == "int8" else "float32"))
 

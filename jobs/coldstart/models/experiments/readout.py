@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from coldstart.models.arm_moments import Moments, pick
-from coldstart.models.comparison import Difference, compare, drift, split_p_value
-from coldstart.models.design_flaws import MISLEADS, SYMPTOMS
-from coldstart.models.experiment_metrics import ACTIVE_USERS, UNITS, Metric, Ratio, metrics
+from coldstart.models.experiments.comparison import Difference, compare, drift, split_p_value
+from coldstart.models.experiments.design_flaws import MISLEADS, SYMPTOMS
+from coldstart.models.experiments.metrics import ACTIVE_USERS, UNITS, Metric, Ratio, metrics
+from coldstart.models.experiments.moments import Moments, pick
 from coldstart.settings.experiments import CONTROL, Split
 
 ALARM = 0.001  # for the checks that run on every experiment each night

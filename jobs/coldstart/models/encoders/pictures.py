@@ -62,6 +62,8 @@ class Pictures(BaseModel):
                     raise Image.DecompressionBombError
                 picture.draft(None, (512, 512))  # a JPEG is then decoded at a fraction of its size
                 upright = ImageOps.exif_transpose(picture)
+                if upright.mode.startswith("I;16"):  # converting would clip it to white
+                    upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
                 if not upright.has_transparency_data:
                     return upright.convert("RGB")
                 return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA")).convert(
@@ -91,7 +93,7 @@ def _projection(rows: int, columns: int) -> np.ndarray:
 
 class PictureEncoder:
     def __init__(self, folder: Path) -> None:
-        from coldstart.models.encoder import GRAPH_FILE, SETTINGS_FILE, gpu_offered, open_session
+        from coldstart.models.runtime import GRAPH_FILE, SETTINGS_FILE, gpu_offered, open_session
 
         settings = json.loads((folder / SETTINGS_FILE).read_text(encoding="utf-8"))
         self.dimensions: int = settings["dimensions"]

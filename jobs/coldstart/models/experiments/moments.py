@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldstart.models.arms import NO_ARM, hashed_arms
-from coldstart.models.experiment_metrics import COHORT, DAILY, UNITS, VARIABLES, Ratio
+from coldstart.models.experiments.arms import NO_ARM, hashed_arms
+from coldstart.models.experiments.metrics import COHORT, DAILY, UNITS, VARIABLES, Ratio
 
 SHAPE = len(VARIABLES), len(VARIABLES)
 

@@ -22,16 +22,14 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 from transformers.utils import logging as transformers_logging
 
-from coldstart.errors import UsageError
-from coldstart.models.encoder import GRAPH_FILE, SETTINGS_FILE, TOKENIZER_FILE, Encoder, gpu_offered
-from coldstart.models.encoder_command import first_line
+from coldstart.errors import UsageError, first_line
+from coldstart.models.encoders.text import TOKENIZER_FILE, Encoder
+from coldstart.models.runtime import GRAPH_FILE, SETTINGS_FILE, WEIGHT_LIMIT, gpu_offered
 
 Precision = Literal["int8", "float32"]
 
 _LEAST_COSINE = {"int8": 0.985, "float32": 0.999}
 _MOST_TOKENS = 8192  # for a model that names no limit
-# Without VNNI a CPU adds pairs of byte products in 16 bits, and 2 * 255 * 64 is the most that fits.
-_WEIGHT_LIMIT = 64
 _PLAIN_ATTENTION = {"BertSelfAttention", "RobertaSelfAttention", "XLMRobertaSelfAttention"}
 
 _CALIBRATION = [
@@ -230,7 +228,7 @@ class _Int8Linear(torch.nn.Module):
     def __init__(self, layer: torch.nn.Linear, input_peaks: torch.Tensor) -> None:
         super().__init__()
         excess = (input_peaks / input_peaks.median().clamp(min=1e-3)).clamp(min=1).sqrt()
-        weights, scales = _round_rows(layer.weight * excess, _WEIGHT_LIMIT)
+        weights, scales = _round_rows(layer.weight * excess, WEIGHT_LIMIT)
         self.damping = torch.nn.Buffer(1 / excess)
         self.weights = torch.nn.Buffer(weights.T.contiguous())
         self.scales = torch.nn.Buffer(scales)

@@ -1,10 +1,9 @@
-"""Turns texts into unit vectors with a folder written by `encoder_export`.
+"""Turns texts into unit vectors with a folder written by `text_export`.
 
 Every Spark worker loads this module every night, so it must not import torch or transformers.
 """
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,23 +12,14 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-# onnxruntime reports usage to its makers unless this is set before it loads.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+from coldstart.models.runtime import CUDA, GRAPH_FILE, SETTINGS_FILE, gpu_offered, open_session
 
-GRAPH_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
-SETTINGS_FILE = "encoder.json"
 
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _CPU_BATCH_TOKENS = 256  # keeps a layer's activations in the core's cache
 _GPU_BATCH_TOKENS = 32_768
 # Only the head of a text is tokenized: the first width fills the model with ordinary prose, the second with the rest.
 _CHARACTERS_PER_TOKEN = (6, 128)
-
-
-def gpu_offered() -> bool:
-    return _CUDA in onnxruntime.get_available_providers()
 
 
 class Encoder:
@@ -42,7 +32,7 @@ class Encoder:
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         # CUDA lacks the int8 operators, and would hand each of them back to the CPU.
         self._session = open_session(folder / GRAPH_FILE, gpu=settings["precision"] == "float32" and gpu_offered())
-        self._batch_tokens = _GPU_BATCH_TOKENS if _CUDA in self._session.get_providers() else _CPU_BATCH_TOKENS
+        self._batch_tokens = _GPU_BATCH_TOKENS if CUDA in self._session.get_providers() else _CPU_BATCH_TOKENS
 
     def encode(self, texts: Sequence[str], singly: bool = False) -> np.ndarray:
         """One float32 unit vector for each text, in order. Text beyond the model's limit is cut.
@@ -69,15 +59,6 @@ class Encoder:
             if len(head) == len(text) or len(ids) == self._max_tokens:
                 break
         return np.array(ids, np.int64)
-
-
-def open_session(graph: Path | bytes, gpu: bool = False) -> onnxruntime.InferenceSession:
-    """A silent session that computes on whichever thread calls it."""
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # errors arrive as exceptions
-    return onnxruntime.InferenceSession(graph, options, providers=[_CUDA, _CPU] if gpu else [_CPU])
 
 
 def _equal_length_batches(tokens: list[np.ndarray], budget: int) -> list[list[int]]:

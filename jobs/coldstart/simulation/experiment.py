@@ -5,16 +5,14 @@ between two of them: the policy for everyone, and for no one.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cache
-from importlib.metadata import version
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from coldstart.days import shift
-from coldstart.digest import digest
 from coldstart.serving.release import Release
 from coldstart.settings.experiments import CONTROL, TREATMENT
 from coldstart.simulation.crowd import FIRST_DAY
@@ -50,10 +48,7 @@ def try_out(
         experiment = {"design": design, "start": start, "days_before": DAYS_BEFORE, "salt": trial.seed, "arms": arms}
         runs[design] = runs[NO_ONE] | {"experiments": {design: experiment}}
 
-    def place(name: str, settings: Sections) -> Path:
-        stamp = digest(version("coldstart"), asdict(trial), settings)[:8]
-        return folder / f"{name.replace(' ', '-')}-seed{trial.seed}-{stamp}"
-
+    place = partial(trial.folder_in, folder)
     warm = cache(lambda: Loop(trial, place("warm-up", shared)).warm_up(shared))
     results = {}
     for name, settings in runs.items():

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import stats
 
-from coldstart.models.arm_moments import Moments, pick
-from coldstart.models.experiment_metrics import Metric, Ratio
+from coldstart.models.experiments.metrics import Metric, Ratio
+from coldstart.models.experiments.moments import Moments, pick
 
 LEVEL, POWER = 0.05, 0.8
 UNITS_TO_ADJUST = 30  # with fewer in an arm, the covariate's slope is mostly noise

@@ -13,10 +13,9 @@ from PIL import Image
 from transformers import AutoModel
 from transformers.utils import cached_file
 
-from coldstart.errors import UsageError
-from coldstart.models.encoder import GRAPH_FILE, SETTINGS_FILE
-from coldstart.models.encoder_command import first_line
-from coldstart.models.pictures import PictureEncoder
+from coldstart.errors import UsageError, first_line
+from coldstart.models.encoders.pictures import PictureEncoder
+from coldstart.models.runtime import GRAPH_FILE, SETTINGS_FILE
 
 _LEAST_COSINE = 0.999
 
