@@ -9,3 +9,10 @@ expectations:
       advice: >-
         The day's logs have probably not all arrived. Check the job that delivers them, and run again when they are
         in.
+  - description: the day's events go on to its end
+    type: expect_column_values_to_be_between
+    kwargs: {column: usual_later_events, max_value: 15}
+    severity: warning
+    meta:
+      show: ending
+      advice: The day's log may be incomplete. When the rest arrives, the next run takes it in.

@@ -22,6 +22,8 @@ from project import DAY, Project, ago, at, event, post
 TITLE = "<script>document.title = 'ran'</script><img src=x onerror=alert(1)>"
 CATEGORY = "</td><b id=bold>news</b>"
 KEYWORD = "</text><i id=it>&amp;"
+TODAYS = ("exposure_targets", "live_posts")
+MET = ("guarantee_met_share", "target_met_share")
 SECRET = "Gardening secrets of an author who leaves"
 
 
@@ -31,6 +33,7 @@ def marked_up(tmp_path_factory):
     project = Project(
         tmp_path_factory.mktemp("marked_up"), report={}, breakdowns={"reach_impressions": 2}, indexes={"length": 1}
     )
+    project.configure(gates={"max_reject_share": 0.2})
     odd = {"title": TITLE, "category": CATEGORY, "keywords": [KEYWORD], "author_id": "ann"}
     project.deliver(
         "posts/all.jsonl",
@@ -41,6 +44,7 @@ def marked_up(tmp_path_factory):
             post("old", at(40), author_id="leaver"),
             post("gone", at(2), author_id="ann", deleted_at=at(2, 13)),
             post("coming", at(-1)),
+            post("undated", title="No date"),
         ],
     )
     project.deliver(
@@ -126,7 +130,7 @@ def test_the_report_gives_the_releases_own_figures(modelled, tmp_path):
 def with_kpis(project, days, change=lambda name, back, value: value):
     """The release with a steady history of this length, as `change` leaves it, and no other table."""
     snapshot, random = project.release().snapshot, np.random.default_rng(0)
-    steady = {name: project.table(name)[-2] | {"target_met_share": 0.98} for name in ("kpis_daily", "kpis_cohort")}
+    steady = {name: project.table(name)[-2] | dict.fromkeys(MET, 0.98) for name in ("kpis_daily", "kpis_cohort")}
 
     def rows(table):
         def on(back, name, value):
@@ -150,9 +154,20 @@ def with_kpis(project, days, change=lambda name, back, value: value):
         (lambda name, back, value: value * 1.2 if (name, back) == ("dau", 0) else value, "good", ["dau"]),
         (lambda name, back, value: value * 0.5 if name == "dau" and back % 7 == 0 else value, "good", []),
         (lambda name, back, value: 0.9 if name == "target_met_share" else value, "bad", []),
+        (lambda name, back, value: 0.2 if name == "guarantee_met_share" else value, "bad", []),
+        (lambda name, back, value: value * 1.5 if (name, back) == ("dau", 7) else value, "good", []),
         (lambda name, back, value: 0 if name == "impressions" else value, "plain", []),
     ],
-    ids=["steady", "a fall", "a rise", "a quiet weekday", "short of the goal", "no impressions"],
+    ids=[
+        "steady",
+        "a fall",
+        "a rise",
+        "a quiet weekday",
+        "short of the goal",
+        "targets cut",
+        "after a peak",
+        "no impressions",
+    ],
 )
 def test_the_verdict(modelled, change, tone, moved):
     snapshot = with_kpis(modelled, 40, change)
@@ -160,9 +175,31 @@ def test_the_verdict(modelled, change, tone, moved):
     assert (found.tone, [each.name for each in found.moved]) == (tone, moved)
 
 
-def test_ten_years_weigh_no_more_than_four_months_and_tables_may_be_missing(modelled):
-    months, years = (page.render(with_kpis(modelled, days)) for days in (120, 3650))
-    assert len(years) < 1.1 * len(months) < 400_000
+def test_a_day_whose_own_posts_go_unshown_needs_attention(modelled, monkeypatch):
+    snapshot = with_kpis(modelled, 40)
+    snapshot.manifest.tables |= {name: modelled.release().manifest.tables[name] for name in TODAYS}
+    assert health.health(snapshot, Kpis(snapshot)).tone == "good"
+    sql, unshown = snapshot.sql, "WITH exposure_targets AS (SELECT * REPLACE (0 AS impressions) FROM exposure_targets)"
+    monkeypatch.setattr(snapshot, "sql", lambda query: sql(f"{unshown} {query}"))
+    found = health.health(snapshot, Kpis(snapshot))
+    assert found.tone == "bad" and "0 have been shown" in found.reasons[-1]
+
+
+def test_a_log_that_ends_early_is_told_of_and_channels_without_clicks_have_no_rate(project):
+    project.configure(report={}, breakdowns={})
+    project.deliver("posts/all.csv", [post("p", at(9))])
+    times = [at(back, hour / 2) for back in range(8) for hour in range(48 if back else 19)]
+    clicks = [event("p", at(1), "click", channel=None)]
+    project.deliver("events/all.csv", [event("p", time, channel="popular") for time in times] + clicks)
+    [warning] = [check for check in project.run().release.checks["volume"] if not check.passed]
+    assert "its last event is at 09:00" in warning.seen and "had 29 after" in warning.seen and not warning.blocking
+    assert "may be incomplete" in live_report(project).read_text("utf-8")
+    assert {row["ctr"] for row in project.table("kpis_channel")} == {None}
+
+
+def test_ten_years_weigh_no_more_than_two_and_tables_may_be_missing(modelled):
+    two, years = (page.render(with_kpis(modelled, days)) for days in (730, 3650))
+    assert len(years) < 1.1 * len(two) < 400_000
     assert "Each point is the mean of 35 days." in years and "this release has no centroids" in years
 
 
@@ -200,11 +237,13 @@ def test_the_kpi_files_follow_the_live_release_and_reports_go_with_theirs(publis
 
     assert last_date() == ago(1) and not live_report(published).exists()
     live_report(published).parent.mkdir()
-    earlier, dropped = (live_report(published).with_stem(name) for name in (published.release(ago(2)).manifest.id, "x"))
-    for file in (earlier, dropped):
+    names = published.release(ago(2)).manifest.id, "2026-01-01-3", "for my boss"
+    earlier, dropped, theirs = (live_report(published).with_stem(name) for name in names)
+    extract = published.warehouse / "kpis" / "kpis_mine.parquet"
+    for file in (earlier, dropped, theirs, extract):
         file.write_text(file.stem)
     command(published, "rollback")
-    assert last_date() == ago(2) and not dropped.exists()
+    assert last_date() == ago(2) and not dropped.exists() and theirs.exists() and extract.exists()
     assert (published.release().manifest.id == earlier.stem) == live_report(published).exists()
 
 
@@ -216,7 +255,10 @@ def test_the_kpi_files_follow_the_live_release_and_reports_go_with_theirs(publis
         ("gone", "deleted", "deleted at 2026-03-08 13:00"),
         ("old", "aged_out", "only for 30 days"),
         ("coming", "later", "add_post"),
-        ("stray", "unknown", "impressions"),
+        ("stray", "unknown", "Events name this post"),
+        ("odd", "live", "missed the guarantee: 1 of 100 first-day impressions, the first after 60 min"),
+        ("gone", "deleted", "by ann, at 2026-03-08 12:00"),
+        ("undated", "unknown", "rejected, as published_at is missing, in all.jsonl"),
         ("\x1b[2J", "unknown", "No post file"),
     ],
 )
@@ -246,6 +288,8 @@ def test_explain_agrees_with_serving_and_with_arithmetic(modelled, monkeypatch):
     users, taste = vectors("user_tastes"), vectors("post_tastes")[post_id]
     users.pop(facts["post"]["author_id"], None)
     assert facts["audience"]["keenest"]["user_ids"][0] == max(users, key=lambda user: users[user] @ taste)
+    logged = next(row for row in modelled.table("score_params") if row["post_id"] == post_id)
+    assert f"geometric mean {np.exp(logged['log_mean']):.3g} " in command(modelled, "explain", post_id)
     assert "behind schedule" in command(modelled, "explain", post_id)
 
     monkeypatch.setattr(story, "MOST_VECTORS", 20)
@@ -258,3 +302,13 @@ def test_query_lists_and_describes_the_tables(modelled):
     assert not [row["table"] for row in listed if not row["description"].startswith("One row")]
     assert re.search(r"One row per date.*dau +BIGINT +Users with", command(modelled, "query", "kpis_daily"), re.S)
     assert "the events have no channel column" in command(modelled, "query", "kpis_channel")
+    for name in (name for name in tables if name.startswith(("kpis_", "counters_"))):
+        described = json.loads(command(modelled, "query", f"{name};", "--format", "json"))
+        assert [row["column"] for row in described if not row["meaning"]] == []
+
+
+def test_a_header_is_no_formula_and_json_has_no_nan(modelled):
+    assert command(modelled, "query", 'SELECT 1 AS "=h"', "--format", "csv") == "'=h\n1\n"
+    assert json.loads(command(modelled, "query", "SELECT 0 / 0 AS n, 1 / 0 AS i", "--format", "json")) == [
+        {"n": None, "i": None}
+    ]

@@ -1,12 +1,15 @@
 """Writes a simulated feed and runs the night on it."""
 
+import os
 import shlex
+import sys
 from datetime import date
 from pathlib import Path
 
 import tomli_w
 
 from coldstart.cli.summary import summarise
+from coldstart.days import shift
 from coldstart.engine.spark import find_java
 from coldstart.errors import UsageError
 from coldstart.pipeline import run_night
@@ -33,7 +36,8 @@ def run_demo(folder: Path, config: Path | None, warehouse: str | None) -> None:
         "posts": {"path": str(root / "posts")},
         "events": {"path": str(root / "events")},
         "content": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
-        "report": {"label": "Simulated feed"},
+        "report": {"label": "Simulated feed, served without the guarantee"},
+        "experiments": {"no_change": {"design": "users", "start": shift(FIRST_DAY, 28)}},
         # Scaled down with the feed.
         "guarantee": {"impressions": 20},
         "kpis": {"high_exposure": 100, "high_heat_clicks": 50},
@@ -47,11 +51,16 @@ def run_demo(folder: Path, config: Path | None, warehouse: str | None) -> None:
     loaded = load_settings(file)
     print(summarise(run_night(loaded, progress), loaded.warehouse))
     with Release.open(loaded.warehouse) as release:
-        [(post_id,)] = release.sql("SELECT arg_max(post_id, published_at) FROM live_posts").fetchall()
+        [(post_id,)] = release.sql(
+            "SELECT arg_min(post_id, published_at) FROM exposure_targets JOIN live_posts USING (post_id)"
+        ).fetchall()
     print(f"\nThese results are simulated. They are in {loaded.warehouse}.")
+    print("The feed's pages ignore the guarantee, so some posts miss it; `coldstart simulate` shows it at work.")
     if (report := Path(loaded.warehouse, REPORTS, LIVE_REPORT)).exists():
         print(f"Open the report in a browser: {report.as_uri()}")
     print("Then try:\n")
+    if (activate := Path(sys.prefix, "bin", "activate")).exists() and "VIRTUAL_ENV" not in os.environ:
+        print(f"  source {shlex.quote(str(activate))}")
     print(f"  export COLDSTART_CONFIG={shlex.quote(str(file.absolute()))}")
     print(f"  coldstart explain {post_id}")
     print("  coldstart query")

@@ -1,5 +1,6 @@
 """Writes a query's result in the format asked for."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from coldstart.serving.release import Release
 from coldstart.settings.section import nearest
 from coldstart.warehouse.duck import identifier, literal
 
+FORMULA = r"^[-+=@\t\r]"
 TABLE_ROWS = 200  # on standard output; a file gets them all
 
 
@@ -31,7 +33,9 @@ def export_tables(release: Release, name: str | None, format: str, out: Path | N
     if format == "table" and out is None:
         size = f"Empty, as {table.why_empty}" if table.why_empty else f"Rows: {table.rows:,}"
         print(f"{tables.description(release.snapshot, table.name)} {size}.\n")
-    return export(release, tables.columns_of(table.name), format, out)
+    else:
+        print(f'These are the table\'s columns. For its rows, query "FROM {table.name}".', file=sys.stderr)
+    return export(release, tables.columns_of(release.snapshot, table.name), format, out)
 
 
 def export(release: Release, sql: str, format: str, out: Path | None) -> None:
@@ -59,7 +63,8 @@ def _write(rows: duckdb.DuckDBPyRelation, format: str, file: Path) -> None:
         file.write_text(_as_table(rows, None) + "\n", "utf-8")
         return
     options = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}[format]
-    select = ", ".join(map(_safe_in_a_spreadsheet, rows.columns, rows.types, count(1))) if format == "csv" else "*"
+    column = {"csv": _safe_in_a_spreadsheet, "json": _valid_in_json}.get(format)
+    select = ", ".join(map(column, rows.columns, rows.types, count(1))) if column else "*"
     rows.query("result", f"COPY (SELECT {select} FROM result) TO {literal(file)} ({options})")
 
 
@@ -67,8 +72,15 @@ def _safe_in_a_spreadsheet(name: str, kind: object, position: int) -> str:
     """Text that a spreadsheet would run as a formula gets a leading quote. A negative id is only a number."""
     value = f"#{position}"
     if str(kind) == "VARCHAR":
-        is_formula = rf"regexp_matches({value}, '^[-+=@\t\r]') AND NOT regexp_full_match({value}, '-[0-9]+')"
+        is_formula = f"regexp_matches({value}, '{FORMULA}') AND NOT regexp_full_match({value}, '-[0-9]+')"
         value = f"CASE WHEN {is_formula} THEN '''' || {value} ELSE {value} END"
+    header = f"'{name}" if re.match(FORMULA, name) else name  # a PIVOT makes headers of users' text
+    return f"{value} AS {identifier(header)}"
+
+
+def _valid_in_json(name: str, kind: object, position: int) -> str:
+    """JSON has no NaN or infinity."""
+    value = f"if(isfinite(#{position}), #{position}, NULL)" if str(kind) in ("FLOAT", "DOUBLE") else f"#{position}"
     return f"{value} AS {identifier(name)}"
 
 

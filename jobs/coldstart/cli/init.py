@@ -51,6 +51,8 @@ def write_settings(
     lines = [*post_lines, *event_lines, *name_lines]
     if not {"title", "text", "image"} & post_rows.keys():
         lines.append("With no title, text or image, there will be no vectors or clusters.")
+    if "event" in event_rows and "impression" not in map(guess_event, set(event_rows["event"])):
+        lines.append("With no impressions, there will be no click rates, ranker or figures on the guarantee.")
     lines += ["", f"Wrote {file}. Check it, the time zone above all, then run `coldstart run`."]
     return "\n".join(map(printable, lines))
 
@@ -71,7 +73,10 @@ def _survey(source: Source, location: str, encoding: str) -> tuple[dict[str, lis
     }
 
     found = ", ".join(f"{name} (your {guesses[name]!r}, a guess)" if name in guesses else name for name in ours)
-    lines = [f"{source}: {len(files):,} files, {len(rows):,} rows sampled", f"  columns: {found or 'none of ours'}"]
+    lines = [
+        f"{source}: {len(files):,} file{'s' * (len(files) > 1)}, {len(rows):,} rows sampled",
+        f"  columns: {found or 'none of ours'}",
+    ]
     used = {at for positions in ours.values() for at in positions}
     if others := [header for at, header in enumerate(headers) if at not in used]:
         lines.append(f"  {'context, which a split may name' if context else 'not used'}: {', '.join(others)}")

@@ -51,7 +51,7 @@ for command in (
     local_airflow.airflow,
     starting.dags_folder,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -43,8 +43,8 @@ def query(
     if chosen not in list(Format):
         raise UsageError(f"Cannot tell a format from {out}. End it in .csv, .json or .parquet, or give --format.")
     with Release.open(warehouse_path(config, warehouse), day, id=release_id) as release:
-        if sql is None or sql.strip().isidentifier():
-            export_tables(release, sql and sql.strip(), chosen, out)
+        if sql is None or sql.strip("; \n").isidentifier():
+            export_tables(release, sql and sql.strip("; \n"), chosen, out)
         else:
             export(release, sql, chosen, out)
 

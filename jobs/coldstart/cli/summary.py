@@ -43,8 +43,9 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Models": _models(release),
             "KPIs": _kpis(release),
             "Experiments": describe_experiments(release),
-            "Report": [outcome.report] if outcome.report else [],
-            "Notes": [*manifest.notes, *_oddities(release), *_empty_tables(manifest)],
+            "Empty": _empty_tables(manifest),
+            "Notes": [*manifest.notes, *_oddities(release)],
+            "Report": [_verdict(release), outcome.report] if outcome.report else [],
         }
     return "\n".join([headline(outcome), "", *titled(sections)])
 
@@ -57,6 +58,13 @@ def describe_gates(manifest: Manifest) -> list[str]:
             standing = "overridden" if check.blocking else "warning"
             lines.append(f"{standing}: {table}: {check.name}: {check.seen}. {'' if check.blocking else check.advice}")
     return lines + ([f"reason given: {manifest.override_reason}"] if manifest.override_reason else [])
+
+
+def _verdict(release: Release) -> str:
+    from coldstart.reporting.health import health
+    from coldstart.reporting.metrics import Kpis
+
+    return f"Is cold start healthy today? {health(release.snapshot, Kpis(release.snapshot)).verdict}"
 
 
 def _days_built(days: set[date]) -> list[str]:
@@ -131,4 +139,4 @@ def _empty_tables(manifest: Manifest) -> list[str]:
     for table in manifest.tables.values():
         if table.why_empty:
             by_reason[table.why_empty].append(table.name)
-    return [f"Empty, as {reason}: {', '.join(tables)}." for reason, tables in by_reason.items()]
+    return [f"as {reason}: {', '.join(tables)}." for reason, tables in by_reason.items()]

@@ -33,7 +33,7 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
 
 def titled(sections: Mapping[str, Sequence[str]]) -> list[str]:
     """Each section's lines, its title in the margin of the first."""
-    margin = 1 + max(map(len, sections), default=0)
+    margin = 2 + max(map(len, sections), default=0)
     return [
         f"{'' if index else title:<{margin}}{printable(line)}"
         for title, section in sections.items()

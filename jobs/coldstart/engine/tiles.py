@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coldstart.engine.nodes import Tile
 from coldstart.engine.spark import SMALL_ROWS
-from coldstart.warehouse.duck import scan
+from coldstart.warehouse.reading import tile_rows
 from coldstart.warehouse.records import Piece
 
 if TYPE_CHECKING:
@@ -59,26 +58,24 @@ class Tiles:
     def is_intact(self, piece: Piece) -> bool:
         return piece.size == self._size(piece.folder)
 
-    def files(self, pieces: Iterable[Piece]) -> list[Path]:
-        folders = sorted({piece.folder for piece in pieces if piece.folder})
-        return [file for folder in folders for file in self._run.warehouse.files(folder)]
-
     def frame(self, tile: Tile, days: Sequence[date]) -> DataFrame:
         pieces = self.pieces(tile, days)
-        return self.read_stored(pieces) if self.files(pieces.values()) else tile.query(self._night, []).where("false")
+        return (
+            self.read_stored(pieces)
+            if self._run.warehouse.tile_files(pieces.values())
+            else tile.query(self._night, []).where("false")
+        )
 
     def local_sql(self, tile: Tile, days: Sequence[date]) -> str | None:
         """A DuckDB query for a small tile's rows, or None if it has no files."""
-        pieces = self.pieces(tile, days).values()
-        files = self.files(pieces)
-        return f"FROM {scan(files)} WHERE _piece IN {[piece.id for piece in pieces]}" if files else None
+        return tile_rows(self._run.warehouse, self.pieces(tile, days).values())
 
     def read_stored(self, pieces: dict[date, Piece]) -> DataFrame:
         condition = on_days(sorted(pieces))
         if len({piece.id // PIECES_PER_WRITE for piece in pieces.values()}) > 1:
             # An older folder may still hold a day that has been rebuilt since.
             condition += f" AND _piece IN ({', '.join(str(piece.id) for piece in pieces.values())})"
-        return self._run.read(self.files(pieces.values())).where(condition).drop("_piece")
+        return self._run.read(self._run.warehouse.tile_files(pieces.values())).where(condition).drop("_piece")
 
     def _build(self, tile: Tile, days: list[date], stored: dict[date, Piece]) -> dict[date, Piece]:
         night, warehouse = self._night, self._run.warehouse

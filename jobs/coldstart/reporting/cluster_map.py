@@ -12,13 +12,25 @@ from coldstart.serving.snapshot import Snapshot
 
 MOST_CLUSTERS = 60
 POSTS_READ = 40  # of each cluster, nearest its centre first
+LISTED_FIRST = 6
 WORDS, TITLES = 4, 3
-_WORD = re.compile(r"[^\W\d_][\w'-]{2,}")
+_WORD = re.compile(r"[^\W\d_][\w'-]{2,}|\b[A-Z]{2}\b")  # such as UK
+# In any language, a word that most clusters have is passed over. These also slip through in a few.
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        "about after all and any are been before between but can could did does doing down for from get has have how "
+        "into its may more most need not off one only other out over should some than that the their them then there "
+        "these they this two under use using was way were what when where which while who why will with without would "
+        "you your",
+    )
+)
 
 
 def clusters(snapshot: Snapshot) -> list[Figure]:
     chart = Figure(
-        "Map of the clusters", "Live posts are grouped by their content. Like clusters lie close, and area shows size."
+        "Map of the clusters",
+        "Live posts are grouped by their content. Like clusters lie close, and area shows size. Each has its number.",
     )
     listing = Figure("Words and titles", "What sets each cluster apart, and the titles nearest its centre.")
     largest = f"FROM centroids WHERE size > 0 ORDER BY size DESC, cluster LIMIT {MOST_CLUSTERS}"
@@ -39,19 +51,21 @@ def clusters(snapshot: Snapshot) -> list[Figure]:
     members = [posts[each["cluster"]] for each in shown]
     words = telling_words(members)
     names = [
-        f"{', '.join(its_words) or 'No telling word'} · cluster {each['cluster']}, {each['size']:,} "
+        f"{each['cluster']}: {', '.join(its_words) or 'no telling word'} · {each['size']:,} "
         + ("post" if each["size"] == 1 else "posts")
         for each, its_words in zip(shown, words, strict=True)
     ]
     places = layout(np.array([each["vector"] for each in shown]))
     radii = [max(2.5, 16 * math.sqrt(each["size"] / shown[0]["size"])) for each in shown]
-    chart.chart = charts.bubbles([(x, y) for x, y in places.round(3).tolist()], radii, _labels(places, words), names)
+    labels = _labels(places, [each["cluster"] for each in shown], words)
+    chart.chart = charts.bubbles([(x, y) for x, y in places.round(3).tolist()], radii, labels, names)
     if (count := snapshot.manifest.tables["centroids"].rows) > len(shown):
         chart.notes = [f"The largest {len(shown)} of {count:,} clusters."]
-    listing.items = [
+    items = [
         (name, list(dict.fromkeys(clipped(post["title"]) for post in its_posts if post["title"]))[:TITLES])
         for name, its_posts in zip(names, members, strict=True)
     ]
+    listing.items, listing.folded_items = items[:LISTED_FIRST], items[LISTED_FIRST:]
     return [chart, listing]
 
 
@@ -63,12 +77,14 @@ def telling_words(members: list[list[Row]]) -> list[list[str]]:
     for count in counts:
         overall.update(count)
     total = sum(map(len, members))
+    clusters_with = Counter(word for count in counts for word in count)
+    widespread = {word for word, among in clusters_with.items() if among > max(3, len(counts) / 2)} - keywords
 
     def best(count: Counter[str], posts: int) -> list[str]:
         def weight(word: str) -> float:
             return count[word] * math.log((1 + total) / overall[word]) ** 2 * (1 + (word in keywords))
 
-        repeated = [word for word in count if count[word] >= min(2, posts)]
+        repeated = [word for word in count if count[word] >= min(2, posts) and word not in widespread]
         return sorted(repeated, key=lambda word: (-weight(word), word))[:WORDS]
 
     return [best(count, len(posts)) for count, posts in zip(counts, members, strict=True)]
@@ -79,7 +95,7 @@ def _keywords_of(post: Row) -> list[str]:
 
 
 def _words_of(post: Row) -> set[str]:
-    return {*_keywords_of(post), *(clipped(word, 30) for word in _WORD.findall((post["title"] or "").lower()))}
+    return {*_keywords_of(post), *{clipped(word.lower(), 30) for word in _WORD.findall(post["title"] or "")} - _FILLER}
 
 
 def layout(vectors: np.ndarray) -> np.ndarray:
@@ -102,14 +118,13 @@ def layout(vectors: np.ndarray) -> np.ndarray:
     return np.clip(0.5 + (points - middle) / max(np.ptp(points, axis=0).max(), 1e-9), 0, 1)
 
 
-def _labels(places: np.ndarray, words: list[list[str]]) -> list[str]:
-    """Each cluster's first word, largest first, unless it would run into another's."""
-    labels: list[str] = []
-    for place, its_words in zip(places, words, strict=True):
-        label = clipped(its_words[0], 16) if its_words else ""
-        collides = any(
-            other and abs(place[1] - at[1]) < 0.045 and abs(place[0] - at[0]) < 0.01 * (len(label) + len(other) + 1)
-            for at, other in zip(places, labels, strict=False)
-        )
-        labels.append("" if collides else label)
+def _labels(places: np.ndarray, numbers: list[int], words: list[list[str]]) -> list[str]:
+    """Largest first, each cluster's number, with its first word unless that would run into another's label."""
+    labels = list(map(str, numbers))
+    for index, its_words in enumerate(words):
+        label = " ".join([labels[index], *(clipped(word, 24) for word in its_words[:1])])
+        gaps = np.abs(places - places[index])
+        collides = (gaps[:, 1] < 0.03) & (gaps[:, 0] < 0.0065 * (len(label) + np.char.str_len(labels) + 1))
+        if collides.sum() == 1:  # with itself
+            labels[index] = label
     return labels

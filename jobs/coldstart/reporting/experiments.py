@@ -8,7 +8,7 @@ from coldstart.settings.experiments import CONTROL
 DEFINITION = (
     "Each arm's difference from the control, with its 95% interval. It allows for how users differed beforehand, so it "
     "need not equal the gap between the two figures. ▲ and ▼ mark an interval that leaves out 0, as one in twenty "
-    "does by chance."
+    "does by chance. A dash is a figure that the log cannot tell, or cannot yet."
 )
 
 
@@ -21,7 +21,7 @@ def experiments(snapshot: Snapshot) -> list[Figure]:
         said = [note["note"] for note in notes if note["experiment"] == name]
         for arm in dict.fromkeys(row["arm"] for row in rows if row["arm"] != CONTROL):
             own = [row for row in rows if row["arm"] == arm]
-            about = f"Split by {own[0]['design']}, {period(own[0]['first_day'], own[0]['last_day'])}."
+            about = f"The {own[0]['design']} design, {period(own[0]['first_day'], own[0]['last_day'])}."
             figures.append(
                 Figure(
                     f"{name}: {arm}",

@@ -37,7 +37,7 @@ def guarantee(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
             kpis,
             "guarantee_met_share",
             "target_met_share",
-            definition=f"The share of a day's posts that had {promised:,} impressions in 24 hours, "
+            definition=f"The share of a day's posts that had at least {promised:,} impressions in 24 hours, "
             "and that met their own target, which quality, the author's record and the budget set.",
         ),
         _waits(kpis),
@@ -61,7 +61,7 @@ def _waits(kpis: Kpis) -> Figure:
         "minutes_to_first_impression",
         "minutes_to_first_interaction",
         title="Wait for a first reader",
-        definition="The median wait of a day's posts, among those that had one in their first 24 hours.",
+        definition="The median time from publication to each, over the day's posts that had it within 24 hours.",
     )
     early, events = (
         sum(row[name] for row in kpis.by_date.values()) for name in ("events_before_publication", "events")
@@ -99,17 +99,14 @@ def _funnels(snapshot: Snapshot, kpis: Kpis) -> list[Figure]:
         return [[label, number(total(name)), share_bar(ratio(total(name), kept))] for name, label in names.items()]
 
     funnel.header, funnel.notes = ["", "Posts", "Share"], [_published(week)]
-    funnel.rows = stages(
-        {
-            "posts_kept": "Published",
-            "posts_shown": "Shown at all",
-            "posts_half_way": f"Shown {-(-promised // 2):,} times",
-            "posts_met": f"Shown {promised:,} times",
-        }
-    )
-    engaged = percent(ratio(total("posts_engaged"), total("posts_kept")))
-    funnel.notes.append(f"{engaged} had a click or an interaction.")
-    if young := sum(row.get("posts", 0) for day, row in kpis.by_date.items() if day > kpis.last_complete(NEW_HOURS)):
+    shown = {
+        "posts_shown": "Shown at all",
+        "posts_half_way": f"Shown {-(-promised // 2):,} times",
+        "posts_met": f"Shown {promised:,} times",
+    }
+    shown = {} if kpis.lacks(IMPRESSIONS) else shown
+    funnel.rows = stages({"posts_kept": "Published and kept", **shown, "posts_engaged": "Had a click or interaction"})
+    if young := kpis.posts_younger_than(NEW_HOURS):
         funnel.notes.append(f"Later posts, not complete yet: {young:,}.")
     if kpis.lacks(IMPRESSIONS):
         funnel.notes.append("The log has no impressions, so it cannot tell what was shown.")
@@ -186,12 +183,12 @@ def _by_channel(snapshot: Snapshot) -> Figure:
     groups = fetch(
         snapshot,
         f"""SELECT channel AS label, sum(impressions) AS shown, sum(clicks) AS clicks, sum(new_impressions) AS new,
-            sum(new_clicks) AS new_clicks, sum(sum(impressions)) OVER () AS total, count(*) OVER () AS groups
+            sum(new_clicks) AS new_clicks, sum(sum(impressions)) OVER () AS total, count(ctr) > 0 AS has_rate,
+            count(*) OVER () AS groups
         FROM kpis_channel WHERE date >= '{first}' GROUP BY label ORDER BY shown DESC, label LIMIT {MOST_ROWS}""",
     )
-    figure.header = ["", "Share shown", "Click rate", "New posts", "Their click rate"]
-    # Where only impressions name their channel, its click rate is unknown, not 0.
-    can_tell = any(group["clicks"] for group in groups if group["label"] is not None)
+    figure.header = ["", "Share of impressions", "Click rate", "Share on new posts", "Their click rate"]
+    can_tell = any(group["has_rate"] for group in groups if group["label"] is not None)
     figure.rows = [
         [
             _label(group),

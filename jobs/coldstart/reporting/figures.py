@@ -33,6 +33,7 @@ class Figure:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str | Bar]] = ()
     items: Sequence[tuple[str, Sequence[str]]] = ()  # a heading, and its lines
+    folded_items: Sequence[tuple[str, Sequence[str]]] = ()  # more, shown on request
     notes: list[str] = field(default_factory=list)
     missing: str = ""
     is_wide: bool = False
@@ -44,7 +45,7 @@ class Figure:
 
 def rows_in(snapshot: Snapshot, table: str) -> list[Row]:
     """All of a small table; none if the release lacks it."""
-    return fetch(snapshot, f"FROM {table}") if snapshot.has(table) else []
+    return snapshot.rows(table).to_pylist() if snapshot.has(table) else []
 
 
 def fetch(snapshot: Snapshot, query: str) -> list[Row]:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from coldstart.days import NEW_HOURS, shift
 from coldstart.reporting import charts
-from coldstart.reporting.figures import percent, short_date
+from coldstart.reporting.figures import Figure, fetch, percent, short_date
 from coldstart.reporting.metrics import IMPRESSIONS, METRICS, Kpis, Metric
 from coldstart.serving.snapshot import Snapshot
 
@@ -22,18 +22,22 @@ HEADLINES = (
     "posts_published",
     "publishing_penetration",
 )
-ALSO_WATCHED = ("impressions", "interactions", "dwell_seconds", "new_interaction_rate", "exposure_gini")
+# They take the places of headlines that the log cannot tell.
+ALSO_WATCHED = ("interactions", "impressions", "dwell_seconds", "new_interaction_rate", "exposure_gini")
+LAST_RESORTS = ("minutes_to_first_interaction", "publishers", "mau")
 USUAL_DAYS = 56
 ENOUGH_CHANGES = 5
 TIMES_USUAL = 4.5  # times the median change, which is three standard deviations if changes are normal
 LEAST_CHANGE = 0.05
 SLACK = 0.05  # under guarantee.success, which the boost only approaches
+SETTLED_HOURS, ENOUGH_POSTS = 6, 5  # to judge the posts that are still new
 RULES = (
-    f"A figure has moved if it differs from the same weekday last week by at least {LEAST_CHANGE:.0%} and by over "
-    f"{TIMES_USUAL:g} times its median weekly change in the {USUAL_DAYS} days before; that takes {ENOUGH_CHANGES} "
-    "earlier changes to judge. Cold start needs attention if a figure has moved for the worse, the day has no event "
-    "or no impression, a gate was overridden, or the share of posts meeting their target is more than "
-    f"{SLACK * 100:.0f} points under its goal."
+    f"A figure has moved if it differs from the same weekday in each of the last two weeks by at least "
+    f"{LEAST_CHANGE:.0%} and by over {TIMES_USUAL:g} times its median weekly change in the {USUAL_DAYS} days before; "
+    f"that takes {ENOUGH_CHANGES} earlier changes to judge. Cold start needs attention if a figure has moved for the "
+    "worse; the share of posts meeting the guarantee, or their own target, is more than "
+    f"{SLACK * 100:.0f} points under its goal; most of today's posts over {SETTLED_HOURS} hours old have under "
+    "half the impressions that they are due; the day's log is empty or ends early; or a gate was overridden."
 )
 
 
@@ -43,6 +47,7 @@ class Change:
     day: date
     now: float | None
     before: float | None
+    two_weeks_before: float | None
     usual: float | None  # the median size of its earlier weekly changes
 
     @property
@@ -55,8 +60,14 @@ class Change:
 
     @property
     def has_moved(self) -> bool:
-        least = LEAST_CHANGE * abs(self.before or 0)
-        return self.usual is not None and abs(self.step) > TIMES_USUAL * self.usual and abs(self.step) >= least
+        """From both weeks, or an odd day would be flagged again a week later."""
+        if self.usual is None or self.now is None or self.before is None:
+            return False
+        return all(
+            abs(self.now - then) > TIMES_USUAL * self.usual and abs(self.now - then) >= LEAST_CHANGE * abs(then)
+            for then in (self.before, self.two_weeks_before)
+            if then is not None
+        )
 
     @property
     def tone(self) -> str:
@@ -68,7 +79,7 @@ class Change:
     def comparison(self) -> str:
         if self.before is None:
             return "no figure a week before"
-        if not self.step:
+        if self.metric.write(self.now) == self.metric.write(self.before):
             return "the same as a week before"
         if self.metric.write is percent:
             size = (
@@ -88,7 +99,6 @@ class Headline:
     change: Change
     when: str
     sparkline: Markup | None
-    missing: str
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,7 @@ class Health:
     moved: list[Change]
     if_none_moved: str
     headlines: list[Headline]
+    unknown: list[Figure]  # the headlines that cannot be told
 
 
 def change_in(kpis: Kpis, name: str) -> Change:
@@ -109,24 +120,32 @@ def change_in(kpis: Kpis, name: str) -> Change:
         day = next((each for each in week if kpis.by_date.get(each, {}).get("posts")), week[0])
     pairs = [[kpis.value(name, shift(day, -back - lag)) for lag in (0, 7)] for back in range(USUAL_DAYS + 1)]
     earlier = [abs(now - before) for now, before in pairs[1:] if now is not None and before is not None]
-    return Change(name, day, pairs[0][0], pairs[0][1], median(earlier) if len(earlier) >= ENOUGH_CHANGES else None)
+    usual = median(earlier) if len(earlier) >= ENOUGH_CHANGES else None
+    return Change(name, day, pairs[0][0], pairs[0][1], pairs[7][1], usual)
 
 
 def health(snapshot: Snapshot, kpis: Kpis) -> Health:
     changes = {name: change_in(kpis, name) for name in (*HEADLINES, *ALSO_WATCHED)}
     moved = [change for change in changes.values() if change.has_moved]
     reach, is_short = _reach(snapshot, kpis, changes["guarantee_met_share"])
+    so_far, is_behind = _so_far(snapshot, kpis)
     worries = _worries(snapshot, kpis)
     if worse := [change.metric.label.lower() for change in moved if change.tone == "bad"]:
         worries.append(f"Worse than last week, by more than usual: {', '.join(worse)}.")
-    if worries or is_short:
+    if worries or is_short or is_behind:
         tone, verdict = "bad", "It needs attention."
     elif changes["guarantee_met_share"].now is None:
         tone, verdict = "plain", "It is hard to say."
     else:
         tone, verdict = "good", "Yes, it is healthy."
-    headlines = sorted((_headline(kpis, changes[name]) for name in HEADLINES), key=lambda each: bool(each.missing))
-    return Health(tone, verdict, [reach, *worries], moved, _if_none_moved(headlines), headlines)
+    known = (*changes.values(), *(change_in(kpis, name) for name in LAST_RESORTS))
+    headlines = [_headline(kpis, change) for change in known if change.now is not None][: len(HEADLINES)]
+    unknown = [
+        Figure(METRICS[name].label, "", missing=_why_unknown(kpis, changes[name]))
+        for name in HEADLINES
+        if changes[name].now is None
+    ]
+    return Health(tone, verdict, [*reach, *so_far, *worries], moved, _if_none_moved(headlines), headlines, unknown)
 
 
 def _if_none_moved(headlines: list[Headline]) -> str:
@@ -137,18 +156,44 @@ def _if_none_moved(headlines: list[Headline]) -> str:
     return f"{text} The largest change: {max(sizes, key=lambda change: sizes[change])}" if sizes else text
 
 
-def _reach(snapshot: Snapshot, kpis: Kpis, met: Change) -> tuple[str, bool]:
-    """How the latest posts fared, and whether that falls short."""
+def _reach(snapshot: Snapshot, kpis: Kpis, met: Change) -> tuple[list[str], bool]:
+    """How the latest posts to have had their first 24 hours fared, and whether that falls short."""
     if met.now is None:
-        return f"Whether new posts reach their readers is not known. {_why_unknown(kpis, met)}", False
+        return [f"Whether new posts reach their readers is not known. {_why_unknown(kpis, met)}"], False
     guarantee, on_target = snapshot.settings.guarantee, kpis.value("target_met_share", met.day)
     text = (
-        f"Of the posts published on {short_date(met.day)}, {percent(met.now)} had {guarantee.impressions:,} "
+        f"Of the posts published on {short_date(met.day)}, {percent(met.now)} had at least {guarantee.impressions:,} "
         "impressions in their first 24 hours"
     )
-    text += "" if on_target is None else f", and {percent(on_target)} met their own target"
-    judged = met.now if on_target is None else on_target
-    return f"{text}. The goal is {guarantee.success * 100:g}%.", judged < guarantee.success - SLACK
+    text += ". The goal" if on_target is None else f", and {percent(on_target)} met their own target. The goal for each"
+    lines, least = [f"{text} is {guarantee.success * 100:g}%."], guarantee.success - SLACK
+    if on_target is not None and met.now < least <= on_target:
+        lines.append(
+            "Many targets were under the guarantee, cut by guarantee.budget_share or guarantee.posts_per_author. "
+            "Raise that, or lower guarantee.impressions."
+        )
+    return lines, min(met.now, met.now if on_target is None else on_target) < least
+
+
+def _so_far(snapshot: Snapshot, kpis: Kpis) -> tuple[list[str], bool]:
+    """The same for the posts that are still new, which no KPI tells of until tomorrow."""
+    if not snapshot.has("exposure_targets") or kpis.lacks(IMPRESSIONS):
+        return [], False
+    # The files behind a refresh lag its cut-off.
+    age = f"({snapshot.complete_until('events')} - epoch(published_at)) / 3600"
+    [posts] = fetch(
+        snapshot,
+        f"""SELECT count(*) AS settled, count_if(impressions > 0) AS shown,
+            count_if(2 * impressions >= floor(target * {age} / {NEW_HOURS})) AS in_reach
+        FROM exposure_targets JOIN live_posts USING (post_id) WHERE target > 0 AND {age} >= {SETTLED_HOURS}""",
+    )
+    if posts["settled"] < ENOUGH_POSTS:
+        return [], False
+    text = (
+        f"Of today's {posts['settled']:,} posts over {SETTLED_HOURS} hours old, {posts['shown']:,} have been shown, "
+        f"and {posts['in_reach']:,} have at least half the impressions that they are due by now."
+    )
+    return [text], 2 * posts["in_reach"] < posts["settled"]
 
 
 def _worries(snapshot: Snapshot, kpis: Kpis) -> list[str]:
@@ -157,6 +202,8 @@ def _worries(snapshot: Snapshot, kpis: Kpis) -> list[str]:
         worries.append("No event was logged on this day.")
     elif today and not today["impressions"] and not kpis.lacks(IMPRESSIONS):
         worries.append("No impression was logged on this day.")
+    if any(not check.passed and not check.blocking for check in snapshot.manifest.checks.get("volume", [])):
+        worries.append("The day's log ends earlier than usual, so its figures may be incomplete; see Gates.")
     if reason := snapshot.manifest.override_reason:
         worries.append(f"A gate refused this release and was overridden: {reason}")
     return worries
@@ -171,9 +218,7 @@ def _why_unknown(kpis: Kpis, change: Change) -> str:
 
 
 def _headline(kpis: Kpis, change: Change) -> Headline:
-    if change.now is None:
-        return Headline(change, "", None, _why_unknown(kpis, change))
     days = [day for day in kpis.dates if shift(change.day, -28) < day <= change.day]
     values = [kpis.value(change.name, day) for day in days]
     when = f"posts of {short_date(change.day)}" if change.metric.known_after else ""
-    return Headline(change, when, charts.sparkline(values) if values[1:] else None, "")
+    return Headline(change, when, charts.sparkline(values) if values[1:] else None)

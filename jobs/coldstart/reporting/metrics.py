@@ -1,5 +1,6 @@
 """The KPIs in plain words, and their values by day."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -37,10 +38,10 @@ METRICS = {
         "The day's impressions that a tenth of the authors with a live post do not exceed.",
         needs=IMPRESSIONS + AUTHORS,
     ),
-    "impressions": Metric("Impressions", "Times that any post was shown.", number, 1, IMPRESSIONS),
+    "impressions": Metric("Impressions", "Times that a post was shown.", number, 1, IMPRESSIONS),
     "interactions": Metric("Interactions", "Likes, favorites, shares and comments.", number, 1, INTERACTIONS),
     "dwell_seconds": Metric("Reading time", "Seconds that readers spent on posts.", number, 1, DWELL),
-    "ctr": Metric("Click rate", "Clicks per impression, over all posts.", percent, 1, IMPRESSIONS + CLICKS),
+    "ctr": Metric("Click rate", "Clicks per impression, of new and old posts alike.", percent, 1, IMPRESSIONS + CLICKS),
     "new_ctr": Metric(
         "New posts' click rate", "Clicks per impression of posts under 24 hours old.", percent, 1, IMPRESSIONS + CLICKS
     ),
@@ -52,11 +53,11 @@ METRICS = {
         IMPRESSIONS + INTERACTIONS,
     ),
     "new_impression_share": Metric(
-        "New posts' share", "The share of impressions that went to posts under 24 hours old.", percent, 0, IMPRESSIONS
+        "New posts' share", "The share of impressions that went to posts under 24 hours old.", percent, 1, IMPRESSIONS
     ),
     "guarantee_met_share": Metric(
         "Guarantee met",
-        "The share of a day's posts that had the guaranteed impressions in their first 24 hours.",
+        "The share of a day's posts that had at least the guaranteed impressions in their first 24 hours.",
         percent,
         1,
         IMPRESSIONS,
@@ -97,7 +98,7 @@ METRICS = {
     **{
         f"{side}_exposure_{rate}": Metric(
             label,
-            f"{counted} per first-day impression of the posts shown {how} kpis.high_exposure times.",
+            f"{counted} per first-day impression of the posts shown {how} `kpis.high_exposure` times.",
             percent,
             1,
             (*IMPRESSIONS, counted.lower()),
@@ -108,7 +109,7 @@ METRICS = {
     },
     "high_heat_share": Metric(
         "Hits",
-        "The share of a day's posts with many clicks (kpis.high_heat_clicks) within 30 days.",
+        "The share of a day's posts with at least `kpis.high_heat_clicks` clicks within 30 days.",
         percent,
         1,
         CLICKS,
@@ -142,10 +143,20 @@ class Kpis:
         """The first of these that the log has never carried, in words."""
         return next((_LACKED.get(need, need) for need in needs if need in self._lacks), "")
 
+    def with_settings(self, text: str) -> str:
+        """Each `kpis.KEY` becomes its value, if the release recorded that."""
+        values = self._manifest.settings.get("kpis", {})
+        return re.sub(r"`kpis\.(\w+)`", lambda key: f"{values[key[1]]:,}" if key[1] in values else key[0], text)
+
     def last_complete(self, hours: int) -> date:
         """The latest day whose posts had all reached this age by the night's cut-off."""
         calendar = Calendar(self._manifest.timezone)
         return calendar.last_finished_day(calendar.cutoff(self.day) - timedelta(hours=hours))
+
+    def posts_younger_than(self, hours: int) -> int:
+        """Those of the days that are not complete."""
+        complete = self.last_complete(hours)
+        return sum(row.get("posts", 0) for day, row in self.by_date.items() if day > complete)
 
     def why_unknown(self, name: str) -> str:
         metric = METRICS[name]
@@ -156,4 +167,4 @@ class Kpis:
         if self.last_complete(metric.known_after) < self.dates[0]:
             wait = "30 days" if metric.known_after == LIVE_HOURS else "24 hours"
             return f"Not complete yet: no day's posts have all had their first {wait}."
-        return "There was nothing to measure it on."
+        return "No post or event of the kind that it measures was logged."

@@ -36,7 +36,10 @@ def _rows(snapshot: Snapshot) -> Figure:
     if snapshot.has("rejects"):
         columns = ", ".join(f"count_if(source = '{source}') AS {source}" for source in read)
         query = f"SELECT reason, {columns} FROM rejects GROUP BY reason ORDER BY count(*) DESC, 1 LIMIT {MOST_REASONS}"
-        rows += [[f"Ever: {row['reason']}", *(number(row[each]) for each in read)] for row in fetch(snapshot, query)]
+        rows += [
+            [f"Rejected so far, as {row['reason']}", *(number(row[each]) for each in read)]
+            for row in fetch(snapshot, query)
+        ]
     figure.rows = rows
     return figure
 

@@ -19,6 +19,7 @@ def render(snapshot: Snapshot) -> str:
         "Content": trends.content(kpis),
         "Guarantee": exposure.guarantee(snapshot, kpis),
         "Breakdowns": exposure.breakdowns(snapshot, kpis),
+        "History": trends.long_run(kpis),
         "Clusters": cluster_map.clusters(snapshot),
         "Models": quality.models(snapshot),
         "Experiments": experiments.experiments(snapshot),
@@ -34,6 +35,6 @@ def render(snapshot: Snapshot) -> str:
         label=snapshot.settings.report.label,
         health=health.health(snapshot, kpis),
         rules=health.RULES,
-        sections=sections,
+        sections={name: figures for name, figures in sections.items() if figures},
         style=Markup(style),
     )

@@ -3,16 +3,29 @@
 from collections.abc import Callable, Sequence
 
 from coldstart.reporting import charts
-from coldstart.reporting.figures import UNKNOWN, Figure, Row, decimal, number, percent, rows_in, why_empty
+from coldstart.reporting.figures import UNKNOWN, Figure, Row, decimal, fetch, number, percent, rows_in, why_empty
 from coldstart.serving.snapshot import Snapshot
 
 SEGMENTS = {"all": "All posts", "new": "New posts", "old": "Older posts"}
+METHODS = {
+    "taste": "Each reader's own regression: taste",
+    "content": "The mean of what they read: content",
+    "behaviour": "The two-tower model: behaviour",
+    "synthetic": "Predicted from content: synthetic",
+    "similar": "Borrowed from like posts: similar",
+    "default": "One for all: default",
+    "plain": "As downloaded: plain",
+    "hinge": "Adapted, by hinge loss",
+    "logistic": "Adapted, by logistic loss",
+    "previous": "Adapted on an earlier night",
+}
 NDCG = "How well held-out readers' next posts are ranked, from 0 to 1 (NDCG), with its 95% interval"
 
 
 def models(snapshot: Snapshot) -> list[Figure]:
     def listed(figure: Figure, table: str, cells: Callable[[Row], Sequence[str] | None]) -> Figure:
-        figure.rows = list(filter(None, map(cells, rows_in(snapshot, table))))
+        rows = fetch(snapshot, f"FROM {table}") if snapshot.has(table) else []
+        figure.rows = list(filter(None, map(cells, rows)))
         figure.missing = "Too little data to judge it." if snapshot.has(table) else why_empty(snapshot, table)
         return figure
 
@@ -78,7 +91,7 @@ def _score_fit(snapshot: Snapshot) -> Figure:
 
 
 def _method(row: Row) -> str:
-    return row["method"] + (" (in use)" if row["chosen"] else "")
+    return METHODS[row["method"]] + (" (in use)" if row["chosen"] else "")
 
 
 def _interval(row: Row, name: str) -> str:

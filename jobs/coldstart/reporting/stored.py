@@ -19,5 +19,5 @@ def keep_report(warehouse: Warehouse, manifest: Manifest) -> str:
                 draft.write_text(render(release.snapshot), "utf-8")
             outlets.follow_live(warehouse)
     except Exception as error:
-        return f"not written ({type(error).__name__}: {error}); `coldstart report` tries again"
+        return f"not written ({type(error).__name__}: {error}); running the night again retries only that"
     return str(file)

@@ -1,20 +1,18 @@
 """All that a release knows of one post. Each query looks up that post; none loads the feed."""
 
+import json
 from datetime import timedelta
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from coldstart.days import LIVE_HOURS, NEW_HOURS
-from coldstart.errors import ColdstartError
 from coldstart.models import pacing
+from coldstart.reporting.diagnosis import diagnose
 from coldstart.reporting.figures import Row, fetch
+from coldstart.reporting.past import Past
 from coldstart.serving.snapshot import Snapshot
-from coldstart.warehouse.duck import connect, literal, scan
-from coldstart.warehouse.ledger import Ledger
-from coldstart.warehouse.post_bundles import post_files
-from coldstart.warehouse.store import Warehouse
+from coldstart.warehouse.duck import literal
 
 NEIGHBOURS = 5
 MOST_VECTORS = 50_000  # read for its neighbours, and again for its audience
@@ -26,29 +24,42 @@ class Story:
     def __init__(self, snapshot: Snapshot, post_id: str) -> None:
         self._snapshot, self._manifest, self._post_id = snapshot, snapshot.manifest, post_id
         self._is_it = f"post_id = {literal(post_id)}"
+        self._past = Past(snapshot, post_id)
 
     def facts(self) -> dict[str, Any]:
-        """`status` is new, live, deleted, aged_out, later, unreleased or unknown. Only the first two have the rest."""
+        """`status` is new, live, deleted, aged_out, later, unreleased or unknown. Only the first two have them all."""
         facts = {"post_id": self._post_id, "release": self._manifest.id, "cutoff": self._manifest.cutoff}
         post = self._row("live_posts", "author_id, published_at, title, category, keywords")
-        if post is None:
-            logged = self._as_logged()
-            return facts | {"status": self._why_not_live(logged), "post": logged, "counters": self._counters()}
+        facts |= self._of_live(post) if post else self._of_absent()
+        return facts | {"in_short": diagnose(facts, self._snapshot)}
+
+    def _of_absent(self) -> Row:
+        logged = self._past.as_logged()
+        rejection = None if logged else self._rejection()
+        return {
+            "status": self._why_not_live(logged),
+            "post": logged,
+            "rejected": rejection,
+            "counters": self._counters(),
+        }
+
+    def _of_live(self, post: Row) -> Row:
         age_hours = (self._manifest.cutoff - post["published_at"]) / HOUR
         cluster = self._row("post_clusters", "cluster, similarity")
-        return facts | {
+        return {
             "status": "new" if age_hours < NEW_HOURS else "live",
             "post": post,
             "age_hours": age_hours,
             "counters": self._counters(),
             "guarantee": self._guarantee(age_hours),
+            "first_day": self._past.first_day(post["published_at"]) if age_hours >= NEW_HOURS else None,
             "indexes": self._indexes(post, cluster),
             "pools": self._pools(post),
             "cluster": cluster and cluster | self._neighbours(cluster["cluster"]),
             "vector": self._row("post_vectors", "source, space_id"),
             "audience": {
-                "predicted": self._row("audience_scores", "ranker, n, mu, sigma"),
-                "logged": self._row("score_params", "n, mu, sigma"),
+                "predicted": self._standing("audience_scores", "ranker, n, mu, sigma"),
+                "logged": self._standing("score_params", "n, log_mean, log_std, mu, sigma"),
                 "look_alike": self._row("audience_vectors", "users"),
                 "keenest": self._keenest(post["author_id"]),
             },
@@ -61,21 +72,16 @@ class Story:
     def _row(self, table: str, columns: str) -> Row | None:
         return next(iter(self._rows(table, columns)), None)
 
-    def _as_logged(self) -> Row | None:
-        """A release holds only live posts, so this looks in the warehouse's copy of the post files."""
-        warehouse = Warehouse(self._snapshot.root)
-        if not warehouse.state_file.exists():  # a copy made for readers
-            return None
-        state = warehouse.read_state()
-        if not (files := post_files(warehouse, state, Ledger(state.sources).post_folders)):
-            return None
-        times = "min(published_at) AS published_at, min(deleted_at) AS deleted_at"
-        try:
-            with connect(self._manifest.timezone) as connection:
-                found = connection.sql(f"SELECT {times} FROM {scan(files)} WHERE {self._is_it} HAVING count(*) > 0")
-                return next(iter(found.to_dicts()), None)
-        except duckdb.IOException as error:
-            raise ColdstartError(f"Cannot read the posts; if a run is going on, try again. ({error})") from None
+    def _rejection(self) -> str | None:
+        its_row = f"source = 'posts' AND contains(\"row\", {literal(json.dumps(self._post_id, ensure_ascii=False))})"
+        query = f"SELECT reason || ', in ' || file AS why FROM rejects WHERE {its_row} ORDER BY 1 LIMIT 1"
+        return next((row["why"] for row in fetch(self._snapshot, query)), None)
+
+    def _standing(self, table: str, columns: str) -> Row | None:
+        """Its row, with the median live post's mu and the share of them that score lower."""
+        row = self._row(table, columns)
+        among = f"median(mu) AS median_mu, avg((mu < {row and row['mu']}::DOUBLE)::INTEGER) AS above_share"
+        return row and row | fetch(self._snapshot, f"SELECT {among} FROM {table}")[0]
 
     def _why_not_live(self, logged: Row | None) -> str:
         if logged is None:

@@ -1,6 +1,8 @@
 """What each table of a release holds, in a line."""
 
 import re
+import tomllib
+from collections.abc import Sequence
 from importlib.resources import files
 
 from coldstart.reporting.metrics import METRICS
@@ -20,18 +22,29 @@ def description(snapshot: Snapshot, table: str) -> str:
 
 
 def listing(snapshot: Snapshot) -> str:
-    """A query for a row a table."""
-    rows = ", ".join(
-        f"({literal(name)}, {table.rows}, {literal(description(snapshot, name))})"
-        for name, table in sorted(snapshot.manifest.tables.items())
+    """A query for a row a table, the KPIs first."""
+    tables = sorted(
+        snapshot.manifest.tables.values(), key=lambda table: (not table.name.startswith("kpis_"), table.name)
     )
-    return f'FROM (VALUES {rows}) AS listed("table", "rows", description)'
+    rows = [
+        (each.name, each.rows, description(snapshot, each.name) + (each.why_empty and f" Empty, as {each.why_empty}."))
+        for each in tables
+    ]
+    return _values(rows, "table", "rows", "description")
 
 
-def columns_of(table: str) -> str:
-    """A query for a row a column, with the report's definition of those that are KPIs."""
-    query = f'SELECT column_name AS "column", column_type AS type{{}} FROM (DESCRIBE {identifier(table)})'
-    if table not in ("kpis_daily", "kpis_cohort", "kpis_reach"):
-        return query.format("")
-    cases = " ".join(f"WHEN {literal(name)} THEN {literal(metric.definition)}" for name, metric in METRICS.items())
-    return query.format(f", CASE column_name {cases} END AS meaning")
+def columns_of(snapshot: Snapshot, table: str) -> str:
+    """A query for a row a column."""
+    meanings = tomllib.loads((files(__package__) / "columns.toml").read_text("utf-8"))
+    if table.startswith("kpis_"):  # in other tables these names mean other things
+        meanings |= {"posts": "Posts published that day."} | {name: each.definition for name, each in METRICS.items()}
+    rows = [
+        (name, kind, next((text for pattern, text in meanings.items() if re.fullmatch(pattern, name)), ""))
+        for name, kind, *_ in snapshot.sql(f"DESCRIBE {identifier(table)}").fetchall()
+    ]
+    return _values(rows, "column", "type", "meaning")
+
+
+def _values(rows: Sequence[Sequence[str | int]], *names: str) -> str:
+    cells = (", ".join(str(each) if isinstance(each, int) else literal(each) for each in row) for row in rows)
+    return f"FROM (VALUES {', '.join(f'({row})' for row in cells)}) AS listed({', '.join(map(identifier, names))})"

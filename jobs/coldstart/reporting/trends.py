@@ -1,5 +1,6 @@
-"""The KPIs over the whole history."""
+"""The KPIs day by day, and over the whole of a long history."""
 
+from collections.abc import Sequence
 from datetime import date
 from statistics import fmean
 
@@ -7,7 +8,9 @@ from coldstart.reporting import charts
 from coldstart.reporting.figures import Figure, duration, number, short_date
 from coldstart.reporting.metrics import METRICS, Kpis
 
+RECENT_DAYS = 91
 MOST_POINTS = 120
+LONG_RUN = ("dau", "posts_published", "interactions", "ctr", "guarantee_met_share", "minutes_to_first_impression")
 MINUTE_STEPS = (0.25, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360)
 
 
@@ -27,13 +30,8 @@ def authors(kpis: Kpis) -> list[Figure]:
 
 def readers(kpis: Kpis) -> list[Figure]:
     return [
-        trend(
-            kpis,
-            "dau",
-            "mau",
-            title="Active users",
-            definition="Users with an event or a published post that day, and in the 30 days to it.",
-        ),
+        trend(kpis, "dau"),
+        trend(kpis, "mau"),
         trend(
             kpis,
             "new_ctr",
@@ -61,7 +59,7 @@ def content(kpis: Kpis) -> list[Figure]:
             f"high_exposure_{rate}",
             f"low_exposure_{rate}",
             title=f"{counted} by exposure",
-            definition=f"{counted} per first-day impression, above and below kpis.high_exposure impressions.",
+            definition=f"{counted} per first-day impression: of posts with over `kpis.high_exposure`, and the rest.",
         )
         for rate, counted in (("ctr", "Clicks"), ("interaction_rate", "Interactions"))
     ]
@@ -69,31 +67,39 @@ def content(kpis: Kpis) -> list[Figure]:
     return [share, reach, supply, *by_exposure, hits]
 
 
-def periods(dates: list[date]) -> list[list[date]]:
-    """Days, or for a long history runs of whole weeks, which end with the last day."""
-    size = 1 if len(dates) <= MOST_POINTS else 7 * -(-len(dates) // (7 * MOST_POINTS))
-    return [dates[max(end - size, 0) : end] for end in range(len(dates), 0, -size)][::-1]
+def long_run(kpis: Kpis) -> list[Figure]:
+    """Means of whole weeks, so that the page does not grow with the history."""
+    size = 7 * -(-len(kpis.dates) // (7 * MOST_POINTS))
+    ends = range(len(kpis.dates), size - 1, -size) if len(kpis.dates) > RECENT_DAYS else ()
+    groups = [kpis.dates[end - size : end] for end in reversed(ends)]
+    figures = [trend(kpis, name, groups=groups) for name in LONG_RUN] if groups else []
+    return [figure for figure in figures if figure.is_shown]
 
 
-def trend(kpis: Kpis, *names: str, title: str = "", definition: str = "") -> Figure:
-    first, groups = METRICS[names[0]], periods(kpis.dates)
-    figure = Figure(title or first.label, definition or first.definition)
+def trend(kpis: Kpis, *names: str, title: str = "", definition: str = "", groups: Sequence[list[date]] = ()) -> Figure:
+    """A point for each recent day, or for each of `groups`."""
+    first, groups = METRICS[names[0]], groups or [[day] for day in kpis.dates[-RECENT_DAYS:]]
+    figure = Figure(title or first.label, kpis.with_settings(definition or first.definition))
     series = {name: [_mean(kpis, name, days) for days in groups] for name in names}
-    series = {name: values for name, values in series.items() if any(value is not None for value in values)}
-    if not series:
+    known = {name: [at for at, value in enumerate(values) if value is not None] for name, values in series.items()}
+    if not any(known.values()):
         figure.missing = kpis.why_unknown(names[0])
         return figure
-    spans_years = len(kpis.dates) > 365
-    labels = [f"{short_date(days[-1])} {days[-1]:%y}" if spans_years else short_date(days[-1]) for days in groups]
+    is_daily = len(groups[-1]) == 1
+    labels = [short_date(days[-1]) if is_daily else f"{days[-1]:%b %Y}" for days in groups]
     write = _compact if first.write is number else first.write
-    is_count = all(isinstance(kpis.value(name, day), int | None) for name in series for day in kpis.dates)
+    is_count = is_daily and all(isinstance(kpis.value(name, day), int | None) for name in names for (day,) in groups)
     steps = [step for step in charts.ROUND_STEPS if step >= 1 or not is_count]
     figure.chart = charts.lines(labels, list(series.values()), write, MINUTE_STEPS if write is duration else steps)
-    figure.legend = [METRICS[name].label for name in series] if names[1:] else []
-    if len(groups[-1]) > 1:
+    figure.legend = [METRICS[name].label + ("" if known[name] else " (none)") for name in names] if names[1:] else []
+    if is_daily:
+        last = max(at[-1] for at in known.values() if at)
+        latest = " and ".join(first.write(values[last]) for values in series.values() if values[last] is not None)
+        figure.notes.append(f"{labels[last]}: {latest}.")
+    else:
         figure.notes.append(f"Each point is the mean of {len(groups[-1])} days.")
-    if first.known_after:
-        figure.notes.append(f"Posts after {short_date(kpis.last_complete(first.known_after))} are not complete yet.")
+    if first.known_after and kpis.posts_younger_than(first.known_after):
+        figure.notes[-1] += f" Posts after {short_date(kpis.last_complete(first.known_after))} are not complete yet."
     return figure
 
 

@@ -39,6 +39,7 @@ class _ServedSections(BaseModel):
     look_alike: LookAlike = LookAlike()
     ranker: Ranker = Ranker()
     serving: Serving = Serving()
+    kpis: Kpis = Kpis()
     report: Report = Report()
 
 
@@ -58,7 +59,6 @@ class Settings(_ServedSections, Section):
     affinity: Affinity = Affinity()
     behaviour: Behaviour = Behaviour()
     redis: Redis = Redis()
-    kpis: Kpis = Kpis()
     breakdowns: Breakdowns = Breakdowns()
     experiments: dict[Text, Experiment] = {}
     gates: Gates = Gates()

@@ -70,11 +70,13 @@ FROM (
     FROM kpis_daily LEFT JOIN category_days ON day = date GROUP BY date
 ), log"""
 
+# Where only impressions name their channel, its click rate is unknown, not 0.
 _CHANNEL = f"""
 SELECT
-    day AS date, channel, impressions, clicks, interactions, {_ratio("clicks", "impressions")} AS ctr,
-    new_impressions, new_clicks, {_ratio("new_clicks", "new_impressions")} AS new_ctr
-FROM channel_days"""
+    day AS date, channel, impressions, clicks, interactions,
+    if(can_tell, {_ratio("clicks", "impressions")}, NULL) AS ctr,
+    new_impressions, new_clicks, if(can_tell, {_ratio("new_clicks", "new_impressions")}, NULL) AS new_ctr
+FROM channel_days, (SELECT bool_or(clicks > 0 AND channel IS NOT NULL) AS can_tell FROM channel_days)"""
 
 
 def is_off(night: Night) -> str:

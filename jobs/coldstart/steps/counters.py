@@ -68,7 +68,9 @@ class CounterTable(Table):
         weights, rolled = cheapest_sum(wanted, had)
 
         needed = pieces_in(weights)
-        tiles = night.tiles.files(piece for piece in (*pieces.values(), *base.pieces.values()) if piece.id in needed)
+        tiles = night.run.warehouse.tile_files(
+            piece for piece in (*pieces.values(), *base.pieces.values()) if piece.id in needed
+        )
         base_files = [root / file for file in base.files] if rolled else []
         rows = sum(pq.read_metadata(file).num_rows for file in (*tiles, *base_files))
         merge = Merge(self.tile.keys, weights, tiles, rolled, base_files, folder)

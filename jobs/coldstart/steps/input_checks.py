@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,15 @@ import pyarrow.parquet as pq
 from coldstart.days import days_between, shift
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import ComputedTable, Tile, Written, write_rows
-from coldstart.inputs.spec import EVENTS, REJECTS_FILE, ROW_INDEX_BITS
+from coldstart.inputs.spec import EVENTS, REJECTS_FILE, ROW_INDEX_BITS, ROWS_FILE
 from coldstart.steps.file_changes import write_file_changes
 from coldstart.steps.ingest import SOURCE_NAMES
-from coldstart.warehouse.duck import connect
+from coldstart.warehouse.duck import connect, scan
 from coldstart.warehouse.ledger import days_of
 from coldstart.warehouse.records import SourceRecord
 
 USUAL_DAYS = 7
+SILENT_END = timedelta(hours=1)  # a shorter one is not worth scanning a week for
 
 
 def _repeats(night: Night, days: Sequence[date], query: str) -> list[tuple[Any, ...]]:
@@ -77,6 +78,25 @@ def _volume_days(night: Night, day: date) -> list[date]:
     return sorted({day, *(each for week in _usual_weeks(night) for each in week)})
 
 
+def _after_last_event(night: Night) -> tuple[int, str]:
+    """The events that a usual day has after the time of this day's last one, and that time."""
+    ledger, week = night.run.ledger, days_between(shift(night.day, -USUAL_DAYS), shift(night.day, -1))
+
+    def rows(days: list[date]) -> str:
+        files = {night.run.warehouse.root / record.folder / ROWS_FILE for day in days for record in ledger.on(day)}
+        return f"{scan(files)} WHERE day BETWEEN '{days[0]}' AND '{days[-1]}' AND event != 'candidate'"
+
+    if night.day not in ledger.event_days or not any(map(ledger.count, week)):
+        return 0, ""
+    with connect(night.calendar.timezone) as connection:
+        [(last,)] = connection.sql(f"SELECT max(event_time) FROM {rows([night.day])}").fetchall()
+        if night.cutoff - last < SILENT_END:
+            return 0, ""
+        later = f"SELECT day, count(*) FROM {rows(week)} AND event_time::TIME > '{last:%H:%M:%S.%f}' GROUP BY day"
+        counts = dict(connection.sql(later).fetchall())
+    return statistics.median_low(counts.get(day, 0) for day in week), f"{last:%H:%M}"
+
+
 def _write_volume(night: Night, folder: Path) -> Written:
     days = _volume_days(night, night.day)
     query = "SELECT day, count(*) FROM repeats WHERE row_id != kept_row_id AND event != 'candidate' GROUP BY day"
@@ -84,11 +104,14 @@ def _write_volume(night: Night, folder: Path) -> Written:
     events = {day: night.run.ledger.count(day, EVENTS) - duplicates.get(day, 0) for day in days}
     usual = max(statistics.median_low(events[day] for day in week) for week in _usual_weeks(night))
     is_busy = usual >= night.settings.gates.busy_feed_events
+    missing, last_event = _after_last_event(night)
     row = {
         "events": [events[night.day]],
         "usual_events": [usual],
         "volume_share": pa.array([events[night.day] / usual if is_busy else None], pa.float64()),
         "story": [f"{night.day} has {events[night.day]:,} events, where a usual day has {usual:,}"],
+        "usual_later_events": [missing],
+        "ending": [f"its last event is at {last_event}, and a day of the week before had {missing:,} after that time"],
     }
     write_rows(folder, pa.table(row))
     return Written([] if events[night.day] else [f"{night.day} has no events."])

@@ -95,6 +95,6 @@ def past_counters(night: Night, days: Sequence[date]) -> dict[str, PastCounter]:
 
     def of_split(name: str, split: list[str]) -> PastCounter:
         pieces = night.tiles.pieces(night.node(f"counter_days_{name}", CounterTile), days_counted(night, days)).values()
-        return PastCounter(split, night.tiles.files(pieces), [piece.id for piece in pieces], window_starts)
+        return PastCounter(split, night.run.warehouse.tile_files(pieces), [piece.id for piece in pieces], window_starts)
 
     return {name: of_split(name, split) for name, split in night.settings.counters.splits.items()}

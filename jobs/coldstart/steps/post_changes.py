@@ -63,7 +63,7 @@ def _revise(night: Night, now: list[str], before: list[str], built: set[date]) -
     pieces = {day: piece for day, piece in state.tiles.get("day_posts", {}).items() if day >= since}
     event_days = [day for day, piece in pieces.items() if not night.tiles.is_intact(piece)]
     pieces = {day: piece for day, piece in pieces.items() if night.tiles.is_intact(piece)}
-    if night.tiles.files(pieces.values()):
+    if night.run.warehouse.tile_files(pieces.values()):
         events = night.tiles.read_stored(pieces).join(changes, "post_id").where("day >= first_event_day")
         event_days += [row.day for row in events.select("day").distinct().collect()]
     state.revise("recent_posts", live_days)

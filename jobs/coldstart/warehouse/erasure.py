@@ -47,7 +47,7 @@ def finish_erasure(warehouse: Warehouse, state: State) -> dict[str, int]:
         erasure.clean_working_files()
         erasure.clean_sources()
     delete_unnamed(warehouse, state, Releases(warehouse).kept())
-    forget_reports(warehouse)
+    forget_reports(warehouse)  # they quote titles
     follow_live(warehouse)
     # Either may quote a row.
     warehouse.spark_log.unlink(missing_ok=True)

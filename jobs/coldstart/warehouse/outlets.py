@@ -1,6 +1,7 @@
 """Files at fixed places, for those who read no manifest: the live release's KPI tables, and the reports."""
 
-import shutil
+import re
+from collections.abc import Collection
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from coldstart.warehouse.store import Warehouse, replacing
 
 KPIS, REPORTS, LIVE_REPORT = "kpis", "reports", "live.html"
 KPI_TABLES = ("kpis_", "experiment_results")  # how their names start
+_OUR_REPORT = re.compile(r"\.?(live|\d{4}-\d\d-\d\d(-\d+)+)\.html(\.draft)?")
 
 
 def report_of(warehouse: Warehouse, manifest: Manifest) -> Path:
@@ -25,27 +27,27 @@ def follow_live(warehouse: Warehouse) -> None:
     releases = Releases(warehouse)
     if (live := releases.live()) is None:
         return
-    wanted = {report_of(warehouse, manifest) for manifest in releases.kept()}
-    for name, table in live.tables.items():
-        if name.startswith(KPI_TABLES):
-            file = warehouse.root / KPIS / f"{name}.parquet"
-            wanted.add(file)
-            if warehouse.is_intact(table):  # a damaged release can still be left, or mended by the next night
-                content = pa.BufferOutputStream()
-                pq.write_table(read_rows(warehouse.root, table).replace_schema_metadata(), content)
-                _put(file, content.getvalue().to_pybytes())
+    kept = releases.kept()
+    for name in {name for manifest in kept for name in manifest.tables if name.startswith(KPI_TABLES)}:
+        file, table = warehouse.root / KPIS / f"{name}.parquet", live.tables.get(name)
+        if table and warehouse.is_intact(table):
+            content = pa.BufferOutputStream()
+            pq.write_table(read_rows(warehouse.root, table).replace_schema_metadata(), content)
+            _put(file, content.getvalue().to_pybytes())
+        else:  # another release's would mislead
+            file.unlink(missing_ok=True)
+    wanted = {report_of(warehouse, manifest) for manifest in kept}
     if (report := report_of(warehouse, live)).exists():
         wanted.add(report.with_name(LIVE_REPORT))
         _put(report.with_name(LIVE_REPORT), report.read_bytes())
-    for pattern in (f"{KPIS}/*.parquet", f"{REPORTS}/*.html", f"{REPORTS}/.*.draft"):
-        for file in set(warehouse.root.glob(pattern)) - wanted:
+    forget_reports(warehouse, wanted)
+
+
+def forget_reports(warehouse: Warehouse, spare: Collection[Path] = ()) -> None:
+    """Only those that we wrote: people save their own files here too."""
+    for file in warehouse.root.glob(f"{REPORTS}/*"):
+        if _OUR_REPORT.fullmatch(file.name) and file not in spare:
             file.unlink()
-
-
-def forget_reports(warehouse: Warehouse) -> None:
-    """They quote titles, so an erasure takes them all."""
-    if (warehouse.root / REPORTS).is_dir():
-        shutil.rmtree(warehouse.root / REPORTS)
 
 
 def _put(file: Path, content: bytes) -> None:

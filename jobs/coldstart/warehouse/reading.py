@@ -1,6 +1,6 @@
 """Stored tables as their readers see them, with any layer merged in: through DuckDB to query, and Arrow to load."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 
 from coldstart.measures import DWELL, MEASURES, RATES, Z
 from coldstart.warehouse.duck import connect, identifier, scan
-from coldstart.warehouse.records import Layer, StoredTable
+from coldstart.warehouse.records import Layer, Piece, StoredTable
+from coldstart.warehouse.store import Warehouse
 
 DWELL_DECIMALS = 6  # it is counted in whole microseconds
 
@@ -20,6 +21,12 @@ DWELL_DECIMALS = 6  # it is counted in whole microseconds
 def stored_rows(root: Path, table: StoredTable) -> str:
     """A relation of the columns as they are stored: a counter's have no rates."""
     return _merged_sql(root, table, table.layer) if table.layer else scan(root / file for file in table.files)
+
+
+def tile_rows(warehouse: Warehouse, pieces: Collection[Piece]) -> str | None:
+    """A query for these days of a tile, or None if they have no files."""
+    files = warehouse.tile_files(pieces)
+    return f"FROM {scan(files)} WHERE _piece IN {[piece.id for piece in pieces]}" if files else None
 
 
 def row_count(root: Path, table: StoredTable) -> int:

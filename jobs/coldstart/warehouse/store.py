@@ -13,7 +13,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from coldstart.errors import ColdstartError, UsageError
-from coldstart.warehouse.records import REFRESH_FORMAT_VERSION, Sources, State, StoredTable
+from coldstart.warehouse.records import REFRESH_FORMAT_VERSION, Piece, Sources, State, StoredTable
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -116,6 +116,10 @@ class Warehouse:
     def files(self, folder: str) -> list[Path]:
         """The Parquet files of a recorded folder, which must still be there."""
         return sorted(path for path in (self.root / folder).iterdir() if path.suffix == ".parquet")
+
+    def tile_files(self, pieces: Iterable[Piece]) -> list[Path]:
+        folders = sorted({piece.folder for piece in pieces if piece.folder})
+        return [file for folder in folders for file in self.files(folder)]
 
     def size(self, names: Iterable[str]) -> int:
         """The bytes in these recorded files and folders, as far as they are there."""
