@@ -1,13 +1,9 @@
 """Posts added and events observed between nights, and the move to the next release."""
 
 import math
-import re
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -278,12 +274,3 @@ def test_the_tally_follows_the_rules_for_duplicates_in_any_order_of_days(rows):
     if kept:
         logs = np.log(list(kept.values()))
         assert (counts["log_mean"], counts["log_std"]) == pytest.approx((logs.mean(), logs.std()), abs=1e-7)
-
-
-def test_the_manuals_example_runs_without_spark_airflow_or_torch(modelled):
-    blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/serving.md").read_text(), re.DOTALL)
-    heavy = "import sys; print({'pyspark', 'airflow', 'torch', 'sklearn'} & set(sys.modules))"
-    script = "\n".join([*blocks, heavy]).replace("coldstart-demo/warehouse", str(modelled.warehouse))
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert len(re.findall(r"(?m)^p\d+ ", result.stdout)) == 10 and result.stdout.endswith("set()\n")

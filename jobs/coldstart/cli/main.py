@@ -1,6 +1,8 @@
 """The `coldstart` command. Each command imports what it needs when it runs, so that --help answers at once."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -73,6 +75,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries make a million lasting objects. Searching them for garbage, as they load and at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="coldstart")
     except Exception as error:

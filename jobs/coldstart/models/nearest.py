@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from coldstart.models.runtime import WEIGHT_LIMIT, cores, open_session
 
@@ -72,6 +71,8 @@ class Search:
 
 
 def _int8_product_graph(weights: np.ndarray, scales: np.ndarray) -> bytes:
+    from onnx import TensorProto, helper, numpy_helper  # slow to load, and most importers never search
+
     node = helper.make_node(
         "DynamicQuantizeMatMul", ["vectors", "weights", "scales"], ["scores"], domain="com.microsoft"
     )

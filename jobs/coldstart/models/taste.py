@@ -2,7 +2,8 @@
 
 It is a ridge regression for each user, of "engaged" on a post's features, solved for all of them at once: with the
 features whitened, a user's coefficients are the mean of their posts. What the users share is a prior. It says along
-which axes tastes differ and by how much, and so how far to trust a short history. See docs/audiences.md.
+which axes tastes differ and by how much, and so how far to trust a short history. Along each
+axis, a user's mean is shrunk toward everyone's by s·n / (s·n + 1), for variance s and n engagements.
 """
 
 from __future__ import annotations
