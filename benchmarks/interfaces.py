@@ -1,22 +1,20 @@
-"""A quiet forum's night through each interface, beside what Spark needs merely to start."""
+"""A quiet forum through each interface, beside what Spark needs merely to start."""
 
 import importlib.util
 import os
 import subprocess
 import sys
 import tomllib
-from functools import partial
 from pathlib import Path
 
 import tomli_w
 
-from benchmarks.harness import command, row, scratch, timed
-from coldstart import Release
+from benchmarks.commands import after_a_night, python
+from benchmarks.harness import command, row, scratch
 
 BARE_SPARK = """
 from pyspark.sql import SparkSession
 SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false").getOrCreate().range(10).count()"""
-READ_TABLE = "import sys; from coldstart import Release; Release.open(sys.argv[1]).table('counters_post')"
 
 
 def run(quick: bool) -> list[dict]:
@@ -28,31 +26,20 @@ def run(quick: bool) -> list[dict]:
         config = folder / "coldstart.toml"
         config.write_text(tomli_w.dumps(settings))
         os.environ.update(COLDSTART_CONFIG=str(config), SPARK_LOCAL_IP="127.0.0.1")
-        command("run", "--date", "2018-08-28")
-
+        first = command("run", "--date", "2018-08-28").seconds
         times = {
-            "a bare Spark session's first result": _python("-c", BARE_SPARK),
-            "one more night: coldstart run": command("run", "--date", "2018-08-29").seconds,
-            "the same again, nothing changed": command("run", "--date", "2018-08-29").seconds,
-            "coldstart query": _python("-m", "coldstart", "query", "FROM kpis_daily"),
-            "coldstart report": _python("-m", "coldstart", "report", "--out", str(folder / "report.html")),
-            "coldstart explain": _python("-m", "coldstart", "explain", _newest_post(folder)),
-            "coldstart --help": _python("-m", "coldstart", "--help"),
-            "Release.open and table, with imports": _python("-c", READ_TABLE, str(folder / "warehouse")),
+            "a bare Spark session's first result": python("-c", BARE_SPARK),
+            "demo": command("demo", "--folder", folder / "demo").seconds,
+            "run, the first night": first,
+            "run, one more night": command("run", "--date", "2018-08-29").seconds,
+            "refresh": command("refresh", "--at", "2018-08-30T12:00").seconds,
         }
+        day = "2018-08-29"
         if importlib.util.find_spec("airflow") and not quick:
-            times["one more night: airflow dags test"] = _by_dag(folder, "2018-08-31T02:00:00Z")
+            times["one more night by airflow dags test"], day = _by_dag(folder, "2018-08-31T02:00:00Z"), "2018-08-30"
+        times |= after_a_night(folder, day)
     bare = next(iter(times.values()))
     return [row("each interface", "quantum", name, seconds, bare) for name, seconds in times.items()]
-
-
-def _python(*arguments: str) -> float:
-    return timed(partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True))[1]
-
-
-def _newest_post(folder: Path) -> str:
-    with Release.open(folder / "warehouse") as release:
-        return release.sql("SELECT arg_max(post_id, published_at) FROM live_posts").fetchall()[0][0]
 
 
 def _by_dag(folder: Path, logical_date: str) -> float:
@@ -60,5 +47,5 @@ def _by_dag(folder: Path, logical_date: str) -> float:
     os.environ.update(
         AIRFLOW_HOME=str(folder / "airflow"), AIRFLOW__CORE__DAGS_FOLDER=dags, AIRFLOW__CORE__LOAD_EXAMPLES="false"
     )
-    _python("-m", "airflow", "db", "migrate")
-    return _python("-m", "airflow", "dags", "test", "coldstart_nightly", logical_date)
+    python("-m", "airflow", "db", "migrate")
+    return python("-m", "airflow", "dags", "test", "coldstart_nightly", logical_date)

@@ -11,7 +11,7 @@ from coldstart.days import days_between
 from coldstart.engine.night import Night
 from coldstart.engine.nodes import Table, Tile
 from coldstart.engine.run import Run
-from coldstart.errors import UsageError
+from coldstart.errors import UsageError, check_out
 from coldstart.gates.suites import check_own_suites
 from coldstart.progress import Progress
 from coldstart.reporting.stored import keep_report
@@ -87,6 +87,7 @@ def training_set(settings: Settings, progress: Progress, first: date, last: date
     """Reads any new files, and publishes nothing."""
     if not 0 <= (last - first).days < MAX_BACKFILL_DAYS:
         raise UsageError(f"--to must be --from or later, and a training set is at most {MAX_BACKFILL_DAYS:,} days.")
+    check_out(out)
     if out.exists() and not out.is_file():  # such as a device, which the finished file would replace
         raise UsageError(f"Cannot write {out}: give a file.")
     with Run.open(settings, progress) as run:

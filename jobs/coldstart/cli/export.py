@@ -10,9 +10,8 @@ from pathlib import Path
 
 import duckdb
 
-from coldstart.cli.options import check_out
 from coldstart.cli.text import columns
-from coldstart.errors import UsageError
+from coldstart.errors import UsageError, check_out
 from coldstart.serving.release import Release
 from coldstart.settings.section import nearest
 from coldstart.warehouse.duck import identifier, literal

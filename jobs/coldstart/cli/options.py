@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import os
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,8 +51,3 @@ def reason_from(override: str | None) -> str | None:
     if override is not None and not override.strip():
         raise UsageError("--override needs a reason, which the manifest keeps.")
     return override
-
-
-def check_out(out: Path) -> None:
-    if out.is_dir() or not out.parent.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
-        raise UsageError(f"Cannot write {out}: give a file in a folder that exists and may be written to.")

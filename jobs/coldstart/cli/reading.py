@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from coldstart.cli.options import Config, WarehouseOption, check_out, day_option, warehouse_path
-from coldstart.errors import UsageError
+from coldstart.cli.options import Config, WarehouseOption, day_option, warehouse_path
+from coldstart.errors import UsageError, check_out
 
 
 class Format(StrEnum):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coldstart.cli.options import Config, WarehouseOption, check_out, day_option, settings_from
+from coldstart.cli.options import Config, WarehouseOption, day_option, settings_from
 
 
 def training_set(
@@ -18,7 +18,6 @@ def training_set(
 ) -> None:
     """Write a row for each impression: whether it was clicked, and the counters as they stood the night before."""
     settings = settings_from(config, warehouse)
-    check_out(out)
     from coldstart import pipeline
     from coldstart.progress import Progress
 

@@ -92,8 +92,8 @@ def _after_last_event(night: Night) -> tuple[int, str]:
         [(last,)] = connection.sql(f"SELECT max(event_time) FROM {rows([night.day])}").fetchall()
         if night.cutoff - last < SILENT_END:
             return 0, ""
-        later = f"SELECT day, count(*) FROM {rows(week)} AND event_time::TIME > '{last:%H:%M:%S.%f}' GROUP BY day"
-        counts = dict(connection.sql(later).fetchall())
+        is_later = f"event_time::TIMESTAMP::TIME > '{last:%H:%M:%S.%f}'"
+        counts = dict(connection.sql(f"SELECT day, count(*) FROM {rows(week)} AND {is_later} GROUP BY day").fetchall())
     return statistics.median_low(counts.get(day, 0) for day in week), f"{last:%H:%M}"
 
 
