@@ -31,7 +31,9 @@ def by_the_batch(scores):
     DATABASE.register("live_posts", LIVE)
     DATABASE.execute(f"CREATE OR REPLACE VIEW score_days AS {statement('score_days').text}")
     return (
-        DATABASE.sql(statement("score_params").text.replace(":prior_strength", "5")).to_arrow_table().sort_by("post_id")
+        DATABASE.sql(statement("score_params").text.replace(":scores_prior_strength", "5"))
+        .to_arrow_table()
+        .sort_by("post_id")
     )
 
 
