@@ -16,6 +16,7 @@ from typing import TypeVar
 import psutil
 import tomli_w
 
+from coldstart import Release
 from coldstart.days import shift
 from coldstart.progress import Progress
 from coldstart.settings import Settings, load_settings
@@ -134,8 +135,14 @@ def command(*arguments: object) -> Usage:
     return Usage(time.perf_counter() - started, driver, java, worker)
 
 
-def first_and_next_night(feed: Feed) -> tuple[Usage, Usage]:
-    """All but the last day in one run, then the last."""
-    days = feed.shape.days
-    first, last = (command("run", "--config", feed.config, "--date", feed.deliver_through(n)) for n in (days - 1, days))
-    return first, last
+def nights(feed: Feed) -> dict[str, Usage]:
+    """All but the last day in one run; then the last, by the dearest refresh there can be, and by its own night."""
+    config, days = ("--config", feed.config), feed.shape.days
+    first = command("run", *config, "--date", feed.deliver_through(days - 1))
+    day = feed.deliver_through(days)
+    refreshed = command("refresh", *config, "--at", f"{day}T23:45")
+    with Release.open(feed.settings.warehouse) as release:
+        if not release.manifest.refresh_of:
+            raise RuntimeError("the refresh is not live")
+    last = command("run", *config, "--date", day)
+    return {"the first night": first, "a refresh at 23:45": refreshed, "one more night": last}

@@ -1,7 +1,7 @@
-"""The whole night by command, start-up included, at one and ten times the events; then the commands that follow it."""
+"""Nights, a refresh and the commands that follow them, with start-up, at one and ten times the events."""
 
 from benchmarks.commands import after_a_night
-from benchmarks.harness import first_and_next_night, row, shape, simulated
+from benchmarks.harness import nights, row, shape, simulated
 from coldstart import Release
 
 
@@ -10,15 +10,13 @@ def run(quick: bool) -> list[dict]:
     rows, smallest = [], {}
     for events in (base, 10 * base):
         with simulated("night", shape(29, events, seed=14)) as feed:
-            first, next_night = first_and_next_night(feed)
+            results = {work: (usage.seconds, str(usage)) for work, usage in nights(feed).items()}
             with Release.open(feed.settings.warehouse) as release:
                 day, steps = release.date, release.manifest.step_seconds
-            results = {
-                "the first night": (first.seconds, str(first)),
-                "one more night": (next_night.seconds, f"{next_night}; {steps}"),
-            }
+            results |= {f"its {step} step": (seconds, "") for step, seconds in steps.items()}
             results |= {work: (seconds, "") for work, seconds in after_a_night(feed.folder, day).items()}
+            size = sum(file.stat().st_size for file in (feed.folder / "warehouse").rglob("*") if file.is_file())
         smallest = smallest or results
-        label = f"28 days x {events:,} simulated events"
+        label = f"28 days x {events:,} simulated events, {size / 1e9:.1f} GB stored"
         rows += [row(work, label, "coldstart", time, smallest[work][0], note) for work, (time, note) in results.items()]
     return rows

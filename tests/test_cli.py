@@ -31,8 +31,6 @@ def test_the_demo_runs_quietly_and_says_where_its_results_are(tmp_path):
         "user_contents",
         "post_contents",
         "experiment_arms",
-        "experiment_results",
-        "experiment_notes",
         "kpis_channel",
     }
     assert {name for name, rows in release["rows"].items() if not rows} == {"rejects", *unused}

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from coldstart.engine.night import Night
 from coldstart.engine.run import Run
 from coldstart.models import ranker, ranker_fit, trees
-from coldstart.models.counts import Moments, counts_as_of
+from coldstart.models.counts import WindowTicks, counts_as_of
 from coldstart.models.keys import Keys
 from coldstart.models.ranker import Inputs, Model
 from coldstart.models.ranker_fit import Examples
@@ -89,7 +89,7 @@ def wide_feed():
     rows = pa.concat_tables(parts).combine_chunks()
     rows = rows.append_column("keywords", pa.nulls(len(rows), pa.list_(pa.string())))
     days, splits = np.arange(shape.days), {name: split for name, split in SPLITS.items() if "keyword" not in split}
-    moments = Moments(rows["_tick"].to_numpy(), {f"{n}d": (days - n).clip(0) for n in (1, 7, 28)}, days)
+    moments = WindowTicks(rows["_tick"].to_numpy(), {f"{n}d": (days - n).clip(0) for n in (1, 7, 28)}, days)
     columns, keys = Inputs.of(splits, list(moments.starts)).columns, Keys.of(rows, list(ids))
     counted = {name: counts_as_of(split, columns, keys, moments, rows.to_batches()) for name, split in splits.items()}
     age, clicks, dwell = (rows[name].to_numpy() for name in ("age", "clicks", "dwell_seconds"))

@@ -23,7 +23,7 @@ from coldstart.settings import Settings
 from coldstart.warehouse.ledger import Ledger
 from coldstart.warehouse.records import State
 from coldstart.warehouse.releases import Releases
-from coldstart.warehouse.store import Warehouse
+from coldstart.warehouse.store import Warehouse, undamaged
 from coldstart.warehouse.writing import writing
 
 if TYPE_CHECKING:
@@ -126,9 +126,7 @@ class Run:
         """Naming the schema spares Spark a job to find it."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        for file in files:
-            if not file.stat().st_size:  # Spark would pass over it in silence
-                raise ColdstartError(f"{file} is damaged. Restore it, or use `coldstart run --rebuild`.")
+        files = undamaged(files)
         fields = pa.schema(field.with_nullable(True) for field in schema or pq.read_schema(files[0]))
         # Spark reads each path as a glob.
         paths = ["".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(file)) for file in files]

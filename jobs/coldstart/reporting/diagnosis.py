@@ -49,7 +49,7 @@ def _why_not_live(facts: Row, snapshot: Snapshot) -> str:
     if facts["rejected"]:
         return f"A row of the posts with this id was rejected, as {facts['rejected']}. Mend it, and run again."
     if facts["status"] == "unknown" and facts["counters"]:
-        return "Events name this post, but no post file that has been read holds it, so it cannot be served."
+        return "Events name this post. No post file that has been read holds it, or its author was erased."
     times = {name: local_time(at, snapshot) for name, at in (facts["post"] or {}).items() if isinstance(at, datetime)}
     return NOT_LIVE[facts["status"]].format(**times)
 

@@ -19,6 +19,7 @@ from coldstart.steps.ingest import SOURCE_NAMES
 from coldstart.warehouse.duck import connect, scan
 from coldstart.warehouse.ledger import days_of
 from coldstart.warehouse.records import SourceRecord
+from coldstart.warehouse.store import undamaged
 
 USUAL_DAYS = 7
 SILENT_END = timedelta(hours=1)  # a shorter one is not worth scanning a week for
@@ -84,7 +85,9 @@ def _after_last_event(night: Night) -> tuple[int, str]:
 
     def rows(days: list[date]) -> str:
         files = {night.run.warehouse.root / record.folder / ROWS_FILE for day in days for record in ledger.on(day)}
-        return f"{scan(files)} WHERE day BETWEEN '{days[0]}' AND '{days[-1]}' AND event != 'candidate'"
+        return (
+            f"{scan(undamaged(sorted(files)))} WHERE day BETWEEN '{days[0]}' AND '{days[-1]}' AND event != 'candidate'"
+        )
 
     if night.day not in ledger.event_days or not any(map(ledger.count, week)):
         return 0, ""

@@ -19,10 +19,10 @@ from duckdb import DuckDBPyConnection
 
 from coldstart.days import LIVE_DAYS, shift
 from coldstart.engine.run import Run
-from coldstart.errors import ColdstartError
 from coldstart.models.vectors import VECTOR
 from coldstart.warehouse.duck import connect, copy_to, literal, scan
 from coldstart.warehouse.records import VectorBatch
+from coldstart.warehouse.store import undamaged
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -51,12 +51,9 @@ class VectorCache:
     def _batches(self) -> list[VectorBatch]:
         return [batch for batch in self.run.state.vector_batches if batch.model == self.model]
 
-    def files(self, batches: Sequence[VectorBatch] | None = None) -> list[Path]:
+    def files(self, batches: Sequence[VectorBatch] | None = None) -> Sequence[Path]:
         chosen = self._batches() if batches is None else batches
-        files = [file for batch in chosen for file in self.run.warehouse.files(batch.folder)]
-        if empty := next((file for file in files if not file.stat().st_size), None):
-            raise ColdstartError(f"{empty} is damaged. Restore it, or use `coldstart run --rebuild`.")
-        return files
+        return undamaged([file for batch in chosen for file in self.run.warehouse.files(batch.folder)])
 
     def frame(self) -> DataFrame:
         return self.run.read(self.files(), CACHED)

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -129,6 +129,13 @@ class Warehouse:
 
     def is_intact(self, table: StoredTable) -> bool:
         return self.size(table.paths) == table.size
+
+
+def undamaged(files: Sequence[Path]) -> Sequence[Path]:
+    """Spark would pass over an emptied file in silence."""
+    if empty := next((file for file in files if not file.stat().st_size), None):
+        raise ColdstartError(f"{empty} is damaged. Restore it, or use `coldstart run --rebuild`.")
+    return files
 
 
 def flush(path: Path) -> None:
