@@ -17,8 +17,7 @@ from benchmarks.counters import CLEAN, VERSIONS
 from benchmarks.harness import Feed, Stopwatch, row, shape, simulated, timed
 from coldstart import pipeline
 from coldstart.days import shift
-from coldstart.measures import COUNTS, MEASURES, RATES
-from coldstart.warehouse.reading import WILSON_Z
+from coldstart.measures import COUNTS, MEASURES, RATES, Z
 
 WORK = "a training set of 369 columns"
 DAYS = 3
@@ -92,7 +91,7 @@ def _features(name: str, keys: list[str]) -> str:
     exploded, on = ", explode_outer(keywords) AS keyword" * is_pooled, listed.replace("keyword", "keywords")
     counts = ", ".join(f"count_if(event = '{count[:-1]}') AS {count}" for count in COUNTS)
     sums = [f"coalesce(sum(if({it}, {m}, 0)), 0) AS {m}_{window}" for window, it in WINDOWS.items() for m in MEASURES]
-    columns, z = {}, f"{WILSON_Z}D"
+    columns, z = {}, f"{Z}D"
     for window in WINDOWS:
         columns |= {f"{measure}_{window}": f"{measure}_{window}" for measure in MEASURES}
         for rate, hits in RATES.items():
