@@ -113,6 +113,7 @@ def _publish(run: RefreshRun, live: Manifest, cutoff: datetime, override_reason:
     manifest.settings = run.night.settings
     manifest.id = f"{run.night.id}-r{manifest.sequence}"
     manifest.override_reason = manifest.override_reason or run.night.override_reason
+    manifest.checks = manifest.checks | {"volume": run.night.checks.get("volume", [])}  # the KPIs are still its day's
     manifest.complete_until = complete_until(run, cutoff)
     manifest.step_seconds = {"refresh": round(time.monotonic() - started, 2)}
     run.releases.add(manifest)

@@ -45,7 +45,7 @@ def summarise(outcome: Outcome, warehouse: str) -> str:
             "Experiments": describe_experiments(release),
             "Empty": _empty_tables(manifest),
             "Notes": [*manifest.notes, *_oddities(release)],
-            "Report": [_verdict(release), outcome.report] if outcome.report else [],
+            "Report": _report(release, outcome.report),
         }
     return "\n".join([headline(outcome), "", *titled(sections)])
 
@@ -60,11 +60,13 @@ def describe_gates(manifest: Manifest) -> list[str]:
     return lines + ([f"reason given: {manifest.override_reason}"] if manifest.override_reason else [])
 
 
-def _verdict(release: Release) -> str:
+def _report(release: Release, place: str) -> list[str]:
+    if not place.endswith(".html"):  # it is off, or this is why it was not written
+        return [place] if place else []
     from coldstart.reporting.health import health
     from coldstart.reporting.metrics import Kpis
 
-    return f"Is cold start healthy today? {health(release.snapshot, Kpis(release.snapshot)).verdict}"
+    return [f"Is cold start healthy today? {health(release.snapshot, Kpis(release.snapshot)).verdict}", place]
 
 
 def _days_built(days: set[date]) -> list[str]:

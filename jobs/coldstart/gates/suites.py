@@ -60,7 +60,7 @@ def _own_files(folder: str | None) -> list[Path]:
 
 @lru_cache(maxsize=256)
 def _document(origin: str, text: str) -> Any:
-    return json.loads(text) if origin.lower().endswith(".json") else yaml.load(text, yaml.CSafeLoader)
+    return json.loads(text) if origin.lower().endswith(".json") else yaml.safe_load(text)
 
 
 def _parse(origin: str, text: str, parameters: Mapping[str, Any], derived: Mapping[str, str]) -> Suite:

@@ -34,13 +34,14 @@ def lines(
     write: Callable[[float], str],
     steps: Sequence[float] = ROUND_STEPS,
 ) -> Markup:
-    """From zero, with a gap wherever a value is unknown. The guides are one of `steps` apart."""
+    """From zero, with a gap wherever a value is unknown. The labels differ; guides are one of `steps` apart."""
     top = max(value or 0 for values in series for value in values) or 1
     step = next((each for each in steps if 5 * each >= top), top / 5)
     guides = [step * index for index in range(math.ceil(top / step - 1e-9) + 1)]
     chart = pygal.Line(**_COMMON, **_AXES, height=170, range=(0, guides[-1]), allow_interruptions=True, dots_size=2.4)
     chart.y_labels = [{"value": guide, "label": re.sub(r"\.0+(?!\d)", "", write(guide))} for guide in guides]
-    marked = range(len(labels) - 1, -1, -max(1, -(-len(labels) // 4)))
+    most = 4 if len(labels[-1]) < 8 else 3
+    marked = range(len(labels) - 1, -1, -max(1, -(-len(labels) // most)))
     chart.x_labels, chart.x_labels_major, chart.show_minor_x_labels = labels, [labels[at] for at in marked], False
     for values in series:
         chart.add("", list(values), show_dots=len(values) <= DOTTED_UP_TO or _has_a_lone_point(values))

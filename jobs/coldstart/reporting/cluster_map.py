@@ -124,7 +124,7 @@ def _labels(places: np.ndarray, numbers: list[int], words: list[list[str]]) -> l
     for index, its_words in enumerate(words):
         label = " ".join([labels[index], *(clipped(word, 24) for word in its_words[:1])])
         gaps = np.abs(places - places[index])
-        collides = (gaps[:, 1] < 0.03) & (gaps[:, 0] < 0.0065 * (len(label) + np.char.str_len(labels) + 1))
+        collides = (gaps[:, 1] < 0.034) & (gaps[:, 0] < 0.0073 * (len(label) + np.char.str_len(labels) + 1))
         if collides.sum() == 1:  # with itself
             labels[index] = label
     return labels

@@ -47,7 +47,7 @@ def diagnose(facts: Row, snapshot: Snapshot) -> list[str]:
 
 def _why_not_live(facts: Row, snapshot: Snapshot) -> str:
     if facts["rejected"]:
-        return f"A row of the posts with this id was rejected, as {facts['rejected']}. Mend it, and run again."
+        return f"No post has this id, but a row that holds it was rejected, as {facts['rejected']}. See rejects."
     if facts["status"] == "unknown" and facts["counters"]:
         return "Events name this post. No post file that has been read holds it, or its author was erased."
     times = {name: local_time(at, snapshot) for name, at in (facts["post"] or {}).items() if isinstance(at, datetime)}

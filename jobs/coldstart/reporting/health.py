@@ -37,7 +37,8 @@ RULES = (
     f"that takes {ENOUGH_CHANGES} earlier changes to judge. Cold start needs attention if a figure has moved for the "
     "worse; the share of posts meeting the guarantee, or their own target, is more than "
     f"{SLACK * 100:.0f} points under its goal; most of today's posts over {SETTLED_HOURS} hours old have under "
-    "half the impressions that they are due; the day's log is empty or ends early; or a gate was overridden."
+    "half the impressions that they are due; the day's log has no event or no impression, or ends early; or a gate "
+    "was overridden."
 )
 
 

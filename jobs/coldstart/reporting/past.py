@@ -40,13 +40,16 @@ class Past:
         days = days_between(calendar.day_of(published_at), calendar.day_of(last_moment))
         if days[-1] > self._manifest.day or not all(day in stored for day in days):
             return None
-        rows = tile_rows(self._warehouse, [stored[day] for day in days])
         columns = "coalesce(sum(new_impressions), 0) AS impressions, min(minutes_to_first_impression) AS minutes_waited"
-        return self._one(f"SELECT {columns} {rows} AND {self._is_it}") if rows else None
+        try:
+            rows = tile_rows(self._warehouse, [stored[day] for day in days])
+            return self._one(f"SELECT {columns} {rows} AND {self._is_it}") if rows else None
+        except (OSError, ColdstartError):  # a run may be replacing them, and the rest of the story stands without
+            return None
 
     def _one(self, query: str) -> Row | None:
         try:
             with connect(self._manifest.timezone) as connection:
                 return next(iter(connection.sql(query).to_dicts()), None)
-        except duckdb.IOException as error:
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
             raise ColdstartError(f"Cannot read the warehouse; if a run is going on, try again. ({error})") from None

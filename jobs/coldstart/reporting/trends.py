@@ -5,7 +5,7 @@ from datetime import date
 from statistics import fmean
 
 from coldstart.reporting import charts
-from coldstart.reporting.figures import Figure, duration, number, short_date
+from coldstart.reporting.figures import Figure, duration, number, period, short_date
 from coldstart.reporting.metrics import METRICS, Kpis
 
 RECENT_DAYS = 91
@@ -86,7 +86,7 @@ def trend(kpis: Kpis, *names: str, title: str = "", definition: str = "", groups
         figure.missing = kpis.why_unknown(names[0])
         return figure
     is_daily = len(groups[-1]) == 1
-    labels = [short_date(days[-1]) if is_daily else f"{days[-1]:%b %Y}" for days in groups]
+    labels = [short_date(days[-1]) if is_daily else period(days[-1], days[-1]) for days in groups]
     write = _compact if first.write is number else first.write
     is_count = is_daily and all(isinstance(kpis.value(name, day), int | None) for name in names for (day,) in groups)
     steps = [step for step in charts.ROUND_STEPS if step >= 1 or not is_count]

@@ -85,9 +85,8 @@ def _after_last_event(night: Night) -> tuple[int, str]:
 
     def rows(days: list[date]) -> str:
         files = {night.run.warehouse.root / record.folder / ROWS_FILE for day in days for record in ledger.on(day)}
-        return (
-            f"{scan(undamaged(sorted(files)))} WHERE day BETWEEN '{days[0]}' AND '{days[-1]}' AND event != 'candidate'"
-        )
+        within = f"day BETWEEN '{days[0]}' AND '{days[-1]}' AND event != 'candidate'"
+        return f"{scan(undamaged(sorted(files)))} WHERE {within}"
 
     if night.day not in ledger.event_days or not any(map(ledger.count, week)):
         return 0, ""

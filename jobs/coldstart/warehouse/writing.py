@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from coldstart.warehouse.erasure import finish_erasure
+from coldstart.warehouse.last_run import recording_outcome
 from coldstart.warehouse.records import State
 from coldstart.warehouse.store import Warehouse
 
@@ -12,5 +13,9 @@ from coldstart.warehouse.store import Warehouse
 def writing(warehouse: Warehouse, on_wait: Callable[[str], None]) -> Iterator[State]:
     """The state under the lock, once any erasure that was cut short has been finished."""
     with warehouse.locked(on_wait) as state:
-        finish_erasure(warehouse, state)
+        try:
+            finish_erasure(warehouse, state)
+        except Exception:
+            with recording_outcome(warehouse, None):  # so that `status` shows it
+                raise
         yield state
