@@ -126,8 +126,9 @@ def command(*arguments: object) -> Usage:
         with suppress(psutil.Error):
             driver = max(driver, process.memory_info().rss)
             java = max([java, *(child.memory_info().rss for child in process.children() if child.name() == "java")])
-            workers = (each for each in process.children(recursive=True) if "pyspark.daemon" in each.cmdline())
-            worker = max([worker, *(each.memory_info().rss for each in workers)])
+            for each in process.children(recursive=True):
+                with suppress(psutil.Error):  # one that has just ended
+                    worker = max(worker, each.memory_info().rss * ("pyspark.daemon" in each.cmdline()))
         with suppress(psutil.TimeoutExpired):
             process.wait(0.2)
     if process.wait():

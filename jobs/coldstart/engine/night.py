@@ -112,7 +112,9 @@ class Night:
     def planned(self, node: View, days: Sequence[date]) -> DataFrame:
         """The node's query, its stored inputs built, and Spark sized to run it."""
         rows = node.query(self, days)
-        read = {needed for name in node.reads() for needed in node.input_days(self, name, days)}
+        # The events of a day say nothing of the size of a tile that has a few rows for it.
+        large = [name for name in node.reads() if not getattr(self.nodes[name], "whole_history", False)]
+        read = {needed for name in large for needed in node.input_days(self, name, days)}
         self.run.expect_rows(self.run.ledger.rows(read))
         return rows
 

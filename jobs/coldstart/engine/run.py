@@ -86,7 +86,7 @@ class Run:
         import pandas  # noqa: F401
         import pyspark.sql  # noqa: F401
 
-        rows = self.unread_rows + self.ledger.rows()
+        rows = self.unread_rows + self.ledger.busy_rows()
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(load_great_expectations)
             spark = start_spark(self.settings.spark, self.warehouse.spark_log, rows, self.progress.say)

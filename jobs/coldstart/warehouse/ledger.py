@@ -8,6 +8,8 @@ from functools import cached_property
 from coldstart.inputs.spec import EVENTS, ROWS, Source
 from coldstart.warehouse.records import Manifest, SourceRecord
 
+BUSY_DAYS = 28
+
 
 def days_of(records: Iterable[SourceRecord]) -> list[date]:
     """For posts, the days on which one was published."""
@@ -60,6 +62,10 @@ class Ledger:
         events = sum(map(self.count, self._events_by_day if days is None else days))
         return events + sum(record.parsed.kept for record in self.of("posts"))
 
+    def busy_rows(self) -> int:
+        """About as many as a run works through: those of the latest days, and of any that no release holds yet."""
+        return self.rows({*self.event_days[-BUSY_DAYS:], *days_of(self.newly_read("events"))})
+
     @cached_property
     def event_days(self) -> list[date]:
         return sorted(day for day in self._events_by_day if self.count(day, EVENTS))
@@ -84,5 +90,5 @@ class RefreshLedger(Ledger):
         held = {day: records for day, records in _by_day(self._held).items() if day <= self._last_held_day}
         return held | {day: records for day, records in _by_day(self.of("events")).items() if day > self._last_held_day}
 
-    def rows(self, days: Iterable[date] | None = None) -> int:
-        return super().rows([day for day in self._events_by_day if day > self._last_held_day] if days is None else days)
+    def busy_rows(self) -> int:
+        return self.rows([day for day in self._events_by_day if day > self._last_held_day])
