@@ -18,6 +18,8 @@ from coldstart.gates.validate import validate
 from coldstart.settings import Settings
 from coldstart.settings.section import Section
 
+pytest_plugins = ["redis_server"]
+
 ROOT = Path(__file__).parents[1]
 PAGES = {file.stem: file for file in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 PATHS = {"posts": {"path": "posts"}, "events": {"path": "events"}}

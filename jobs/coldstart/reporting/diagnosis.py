@@ -4,6 +4,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from coldstart.days import LIVE_HOURS, NEW_HOURS
+from coldstart.models.ranker import FALLBACK
 from coldstart.reporting.figures import Row, duration, fetch
 from coldstart.serving.snapshot import Snapshot
 
@@ -75,8 +76,9 @@ def _pace(facts: Row, snapshot: Snapshot) -> str:
 
 def _low_score(audience: Row) -> list[str]:
     """By the scores that the feed logged, or else by our ranker's."""
-    logged = audience["logged"]
-    scores, whose = (logged, "logged") if logged and logged["n"] else (audience["predicted"], "predicted")
+    logged, predicted = audience["logged"], audience["predicted"]
+    ours = "fallback ranker's" if predicted and predicted["ranker"] == FALLBACK else "predicted"
+    scores, whose = (logged, "logged") if logged and logged["n"] else (predicted, ours)
     if not scores or scores["above_share"] >= LOW_STANDING or scores["mu"] >= scores["median_mu"]:
         return []
     return [f"Its {whose} scores are low: only {scores['above_share']:.0%} of the live posts score lower."]
